@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.measure import Contender, alternate, print_table, seqbeam_parse
 from benchmarks.workloads import WORKLOADS, Dataset, make, records, write_dataset
-from transforms.parsing.messages import SequenceExample
+from seqbeam.transforms.parsing.messages import SequenceExample
 
 BASE_BYTES = 512 << 20
 REFUSED_EVERY = 100

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.workloads import Dataset
-from pipelines.schema_files import load_schema
-from transforms.dataset.formats import part_format
-from transforms.dataset.manifest import Settings
-from transforms.parsing.native import NativeOp
-from transforms.parsing.parser import Parser
-from transforms.records.batches import UnitReader, whole
-from transforms.records.shards import match_shards
-from transforms.storage.schemes import storage_for
+from seqbeam.transforms.dataset.manifest import Settings
+from seqbeam.transforms.formats.table import FORMATS
+from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp
+from seqbeam.transforms.parsing.parser import Parser
+from seqbeam.transforms.records.batches import UnitReader, whole
+from seqbeam.transforms.records.shards import match_shards
+from seqbeam.transforms.storage.schema_files import load_schema
+from seqbeam.transforms.storage.schemes import storage_for
 
 STAGES = ("read and checksum", "bare op", "screen, validate, to Arrow", "write Parquet")
 
@@ -25,7 +25,7 @@ def milliseconds_per_mebibyte(data: Dataset) -> dict[str, float]:
     shard = match_shards([str(data.shards)], storage_for).shards[0]
     parser, op = Parser(schema), NativeOp(schema.columns)
     parser.parse([])
-    encoder = part_format(Settings(), schema).open_encoder(io.BytesIO())
+    encoder = FORMATS[Settings().format].for_schema(schema, Settings()).open_writer(io.BytesIO())
     read, bare, rest, write = STAGES
 
     def timed(stage: str, call: Callable[..., Any], *arguments: Any) -> Any:

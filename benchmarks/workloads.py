@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from schemas.model import Feature, Schema
-from schemas.yaml_format import to_yaml
-from transforms.encoding.serializing import serialize
-from transforms.parsing.cells import Cells, splits_of
-from transforms.records.framing import frame
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.schemas.yaml_format import to_yaml
+from seqbeam.transforms.columns.cells import Cells, splits_of
+from seqbeam.transforms.encoding.serializing import serialize
+from seqbeam.transforms.records.framing import frame
 
 Random = np.random.Generator
 

@@ -1,14 +1,13 @@
 """Converts a schema between YAML, TFMD (.pbtxt, .pb) and a TFDS features.json, chosen by suffix."""
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.launch import Launcher
-from pipelines.schema_files import read_schema, write_schema
-from transforms.errors import UsageError
-from transforms.records.shards import locate
-from transforms.words import plural
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.shards import locate
+from seqbeam.transforms.storage.schema_files import read_schema, write_schema
+from seqbeam.transforms.words import plural
 
 
 @command

@@ -5,21 +5,27 @@ import time
 from collections.abc import Sequence
 from decimal import Decimal
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.launch import Launcher
-from pipelines.schema_files import read_schema
-from schemas.model import Schema
-from schemas.yaml_format import to_yaml
-from transforms.dataset.budgets import Budget, Budgets
-from transforms.dataset.finished import open_finished, part_fault
-from transforms.dataset.job import Job, identify
-from transforms.dataset.manifest import DATA, MANIFEST, SCHEMA, WORK, Manifest, Settings
-from transforms.errors import DataError, UsageError
-from transforms.records.shards import Matches, Shard, even_sample, locate, match_shards, merged
-from transforms.storage.protocol import in_threads, join
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.yaml_format import to_yaml
+from seqbeam.transforms.dataset.finished import open_finished, part_fault
+from seqbeam.transforms.dataset.manifest import DATA, MANIFEST, SCHEMA, WORK, Manifest, Settings
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.records.shards import (
+    Matches,
+    Shard,
+    even_sample,
+    locate,
+    match_shards,
+    merged,
+)
+from seqbeam.transforms.runs.budgets import Budget, Budgets
+from seqbeam.transforms.runs.job import Job, identify
+from seqbeam.transforms.storage.protocol import in_threads, join
+from seqbeam.transforms.storage.schema_files import read_schema
 
 _SAMPLED_FILES = 32
 
@@ -65,8 +71,8 @@ def main(arguments: list[str]) -> None:
         launcher.storage_options,
     )
     # Only now, so that a mistake in the flags or the schema is told at once.
-    from pipelines.publishing import Publication
-    from transforms.dataset.encode_unit import encode_unit
+    from seqbeam.pipelines.runners.publishing import Publication
+    from seqbeam.transforms.passes.encode import encode_unit
 
     def prepare_schema() -> str:
         assert schema is not None
@@ -119,7 +125,7 @@ def _listed(found: Matches, folder: str, manifest: Manifest) -> Matches:
 
 def _check_columns(shards: Sequence[Shard], schema: Schema, job: Job) -> None:
     """On a sample; the workers check every file."""
-    from transforms.dataset.encode_unit import open_fitting
+    from seqbeam.transforms.passes.encode import open_fitting
 
     def check(shard: Shard) -> None:
         with open_fitting(shard, schema, job.storage_of):

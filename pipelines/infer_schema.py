@@ -9,27 +9,26 @@ import uuid
 from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import RunError, command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.imports import import_quickly
-from pipelines.runners.launch import Launcher
-from pipelines.schema_files import write_schema
-from schemas.formats import schema_to_bytes
-from schemas.model import Feature, Schema
-from schemas.yaml_format import from_yaml
-from transforms.dataset.job import Job
-from transforms.dataset.manifest import WORK
-from transforms.dataset.progress import ProgressLog
-from transforms.errors import UsageError
-from transforms.records.shards import Shard, check_readable, locate, match_shards
-from transforms.records.units import default_unit_bytes
-from transforms.statistics.inference.job import InferenceJob
-from transforms.statistics.inference.survey import InferenceOptions
-from transforms.statistics.inference.usage import MAX_VOCABULARY
-from transforms.storage.protocol import join
-from transforms.words import plural
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import RunError, command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.runners.imports import import_quickly
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.schemas.formats import schema_to_bytes
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.schemas.yaml_format import from_yaml
+from seqbeam.transforms.dataset.manifest import WORK
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.inference.survey import InferenceOptions
+from seqbeam.transforms.inference.usage import MAX_VOCABULARY
+from seqbeam.transforms.passes.infer import InferenceJob
+from seqbeam.transforms.records.shards import Shard, check_readable, locate, match_shards
+from seqbeam.transforms.records.units import default_unit_bytes
+from seqbeam.transforms.runs.job import Job
+from seqbeam.transforms.runs.progress import ProgressLog
+from seqbeam.transforms.storage.protocol import join
+from seqbeam.transforms.storage.schema_files import write_schema
+from seqbeam.transforms.words import plural
 
 _NOTES_SHOWN = 10
 
@@ -136,7 +135,7 @@ def _run(
 def _launch(
     job: InferenceJob, launcher: Launcher, on_poll: Callable[[], None] = lambda: None
 ) -> None:
-    graph = import_quickly("transforms.ptransforms.infer_schema").InferSchema(job)
+    graph = import_quickly("seqbeam.transforms.ptransforms.infer_schema").InferSchema(job)
     try:
         launcher.run(graph, on_poll)
     except RuntimeError as error:  # Beam wraps a worker's error in text.

@@ -5,21 +5,20 @@ import time
 from collections.abc import Sequence
 from decimal import Decimal
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.launch import Launcher
-from pipelines.schema_files import read_schema
-from schemas.model import Schema
-from schemas.yaml_format import from_yaml, to_yaml
-from transforms.dataset.budgets import Budget, Budgets
-from transforms.dataset.chained import check_outputs_among
-from transforms.dataset.job import Job, identify
-from transforms.dataset.manifest import Settings
-from transforms.errors import UsageError
-from transforms.records.shards import Matches, Shard, locate, match_shards
-from transforms.storage.protocol import is_remote
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.yaml_format import from_yaml, to_yaml
+from seqbeam.transforms.dataset.chained import check_outputs_among
+from seqbeam.transforms.dataset.manifest import Settings
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.shards import Matches, Shard, locate, match_shards
+from seqbeam.transforms.runs.budgets import Budget, Budgets
+from seqbeam.transforms.runs.job import Job, identify
+from seqbeam.transforms.storage.protocol import is_remote
+from seqbeam.transforms.storage.schema_files import read_schema
 
 
 def _flags() -> Flags:
@@ -78,8 +77,8 @@ def main(arguments: list[str]) -> None:
         launcher.storage_options,
     )
     # Only now, so that a mistake in the flags or the schema is told at once.
-    from pipelines.publishing import Publication
-    from transforms.dataset.parse_unit import parse_unit
+    from seqbeam.pipelines.runners.publishing import Publication
+    from seqbeam.transforms.passes.parse import parse_unit
 
     Publication(
         job,
@@ -142,18 +141,20 @@ def _matches(flags: argparse.Namespace, launcher: Launcher) -> Matches:
 def _prepare_schema(
     job: Job, schema: Schema | None, shards: Sequence[Shard], launcher: Launcher
 ) -> str:
-    from transforms.dataset.formats import part_format
-    from transforms.dataset.preflight import check_first_records
+    from seqbeam.transforms.formats.table import FORMATS
+    from seqbeam.transforms.passes.preflight import check_first_records
 
     if schema is None:
-        from pipelines.infer_schema import infer
+        from seqbeam.pipelines.infer_schema import infer
 
         text = infer(job, shards, launcher)
         schema = from_yaml(text)
     else:
         text = to_yaml(schema)
         check_first_records(job, schema, shards)
-    part_format(job.settings, schema)  # Raises if the format cannot hold these columns.
+    FORMATS[job.settings.format].for_schema(
+        schema, job.settings
+    )  # Raises if the format cannot hold these columns.
     return text
 
 

@@ -6,15 +6,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.launch import Launcher
-from transforms.parsing.preview import Preview
-from transforms.records.batches import BatchLimit, UnitReader, whole
-from transforms.records.shards import Shard, StorageOf, match_shards
-from transforms.words import plural
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.transforms.parsing.preview import Preview
+from seqbeam.transforms.records.batches import BatchLimit, UnitReader, whole
+from seqbeam.transforms.records.shards import Shard, StorageOf, match_shards
+from seqbeam.transforms.words import plural
 
 
 @command

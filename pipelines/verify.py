@@ -1,15 +1,14 @@
 """Checks a finished output against its manifest: sizes, checksums, rows, ledger and strays."""
 
-from pipelines import flags as values
-from pipelines import terminal
-from pipelines.command import command, run_process
-from pipelines.flags import Flags
-from pipelines.runners.launch import Launcher
-from pipelines.terminal import size
-from transforms.dataset.manifest import MANIFEST, ForeignManifestError, read_manifest
-from transforms.errors import DataError, UsageError
-from transforms.records.shards import locate
-from transforms.words import plural
+from seqbeam.pipelines.cli import flags as values, terminal
+from seqbeam.pipelines.cli.command import command, run_process
+from seqbeam.pipelines.cli.flags import Flags
+from seqbeam.pipelines.cli.terminal import size
+from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.transforms.dataset.manifest import MANIFEST, ForeignManifestError, read_manifest
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.records.shards import locate
+from seqbeam.transforms.words import plural
 
 _SHOWN = 20
 
@@ -32,7 +31,7 @@ def main(arguments: list[str]) -> None:
             f"{flags.output} has no {MANIFEST}, so it is no finished output. Run the command "
             "that writes it again."
         )
-    from transforms.dataset.verify import differences
+    from seqbeam.transforms.dataset.verify import differences
 
     if found := differences(storage, folder, manifest):
         more = [f"and {len(found) - _SHOWN:,} more"] if len(found) > _SHOWN else []

@@ -2,7 +2,9 @@
 
 import pyarrow as pa
 
-from schemas.model import Column, Feature, Schema
+from seqbeam.schemas.model import Column, Feature, Schema
+
+PROVENANCE = (pa.field("_file", pa.string()), pa.field("_offset", pa.int64()))
 
 
 def value_type(feature: Feature) -> pa.DataType:
@@ -21,5 +23,10 @@ def column_type(column: Column) -> pa.DataType:
     return nested
 
 
-def arrow_schema(schema: Schema) -> pa.Schema:
-    return pa.schema([(column.name, column_type(column)) for column in schema.columns])
+def arrow_schema(schema: Schema, provenance: bool = False) -> pa.Schema:
+    fields = [pa.field(column.name, column_type(column)) for column in schema.columns]
+    return pa.schema([*fields, *(PROVENANCE if provenance else ())])
+
+
+def nullable_columns(schema: Schema) -> set[str]:
+    return {column.name for column in schema.columns if column.feature.is_nullable}

@@ -14,10 +14,10 @@ import numpy as np
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from schemas import dtypes
-from schemas.conversion import Settings
-from schemas.errors import SchemaError
-from schemas.model import Schema
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.conversion import Settings
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Schema
 
 _TYPES: dict[Any, str] = {
     int: "int64",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from schemas.model import RESERVED_COLUMNS, Schema
+from seqbeam.schemas.model import RESERVED_COLUMNS, Schema
 
 #: The fields of a Feature by name, not yet checked.
 Settings = dict[str, Any]

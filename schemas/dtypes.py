@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from schemas.errors import SchemaError
+from seqbeam.schemas.errors import SchemaError
 
 Kind = Literal["int64_list", "float_list", "bytes_list"]
 Scalar = bool | int | float | str | bytes

@@ -6,11 +6,11 @@ Both ways give notes too: one sentence for each rule that the other side cannot 
 import io
 from pathlib import PurePosixPath
 
-from schemas.errors import SchemaError
-from schemas.model import Schema
-from schemas.tfds_format import from_tfds
-from schemas.tfmd import files as tfmd
-from schemas.yaml_format import from_yaml, to_yaml
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.tfds_format import from_tfds
+from seqbeam.schemas.tfmd import files as tfmd
+from seqbeam.schemas.yaml_format import from_yaml, to_yaml
 
 MAX_SCHEMA_BYTES = 4 * 2**20
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
 
-from schemas import dtypes
-from schemas.errors import SchemaError, suggestion
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.errors import SchemaError, suggestion
 
 _PYARROW_COLUMNS = ("__filename", "__fragment_index", "__batch_index", "__last_in_fragment")
 RESERVED_COLUMNS = ("_file", "_offset", "_step", *_PYARROW_COLUMNS)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from schemas.conversion import Notes, Settings, assemble
-from schemas.errors import Location, SchemaError
-from schemas.model import Column, Schema
+from seqbeam.schemas.conversion import Notes, Settings, assemble
+from seqbeam.schemas.errors import Location, SchemaError
+from seqbeam.schemas.model import Column, Schema
 
 _TYPES = {"int64": "int64", "float32": "float32", "string": "bytes"}
 _DTYPE_OF_KIND = {"int64_list": "int64", "float_list": "float32", "bytes_list": "string"}

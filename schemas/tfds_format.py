@@ -7,10 +7,10 @@ each feature inside it.
 import json
 from typing import Any
 
-from schemas import dtypes
-from schemas.conversion import Notes, Settings, assemble
-from schemas.errors import SchemaError
-from schemas.model import Schema
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.conversion import Notes, Settings, assemble
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Schema
 
 _Shape = tuple[int | None, ...]
 _LONGEST_PARENT = 500  # Its name is repeated in that of each feature inside it.

@@ -15,8 +15,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from schemas.errors import Location, SchemaError, printable
-from schemas.model import MAX_SCHEMA_VALUES, Feature, Schema
+from seqbeam.schemas.errors import Location, SchemaError, printable
+from seqbeam.schemas.model import MAX_SCHEMA_VALUES, Feature, Schema
 
 _TAG = "tag:yaml.org,2002:"
 _SECTIONS = ("context", "sequence")

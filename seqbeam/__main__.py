@@ -3,9 +3,9 @@
 import sys
 from importlib import import_module, metadata
 
-from pipelines import terminal
-from pipelines.command import WRONG_USE, run_process
-from schemas.errors import suggestion
+from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.cli.command import WRONG_USE, run_process
+from seqbeam.schemas.errors import suggestion
 
 _COMMANDS = {
     "parse": "TFRecords to validated Parquet, safetensors or TFRecords",
@@ -20,7 +20,7 @@ _COMMANDS = {
 def main() -> int:
     name, *arguments = sys.argv[1:] or [""]
     if (module := name.replace("-", "_")) in _COMMANDS:
-        run_process(import_module(f"pipelines.{module}").main, arguments)
+        run_process(import_module(f"seqbeam.pipelines.{module}").main, arguments)
     if name == "--version":
         terminal.say(f"seqbeam {metadata.version('seqbeam')}")
         return 0

@@ -25,7 +25,9 @@ def run(name, *arguments, expect=0):
     """A command in this process, which saves importing TensorFlow and Beam again."""
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
-        status = importlib.import_module(f"pipelines.{name}").main(list(map(str, arguments)))
+        status = importlib.import_module(f"seqbeam.pipelines.{name}").main(
+            list(map(str, arguments))
+        )
     assert expect in (status, None), stderr.getvalue()
     return Result(status, stdout.getvalue(), stderr.getvalue())
 

@@ -7,8 +7,8 @@ from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.object_stores import Answer, LoopbackServer
-from transforms.storage.schemes import storage_for
 
 PENDING, DONE, FAILED = "JOB_STATE_PENDING", "JOB_STATE_DONE", "JOB_STATE_FAILED"
 

@@ -3,17 +3,18 @@
 import pyarrow.parquet as pq
 import pytest
 
-from schemas.yaml_format import from_yaml, to_yaml
+from seqbeam.schemas.yaml_format import from_yaml, to_yaml
+from seqbeam.transforms.dataset.manifest import Settings
+from seqbeam.transforms.formats import parquet_writer
+from seqbeam.transforms.parsing import parser
+from seqbeam.transforms.passes.parse import parse_unit
+from seqbeam.transforms.records.batches import BatchLimit
+from seqbeam.transforms.records.shards import match_shards
+from seqbeam.transforms.runs import commit
+from seqbeam.transforms.runs.job import Job, identify
+from seqbeam.transforms.runs.plan import Plan, store_plan
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.records import frames, record
-from transforms.dataset import commit, parquet_encoder
-from transforms.dataset.job import Job, identify
-from transforms.dataset.manifest import Settings
-from transforms.dataset.parse_unit import parse_unit
-from transforms.dataset.plan import Plan, store_plan
-from transforms.parsing import parser
-from transforms.records.batches import BatchLimit
-from transforms.records.shards import match_shards
-from transforms.storage.schemes import storage_for
 
 SESSIONS = from_yaml("""
 context:
@@ -64,7 +65,7 @@ def publish(shards, output, schema=SESSIONS, **settings):
     plan = Plan(run=job.run, shards=matches.shards, skipped={}, unit_bytes=1, splittable=[])
     store_plan(job, plan, text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parquet_encoder, "ROW_GROUP_BYTES", 1)  # A row group for each batch read.
+        patch.setattr(parquet_writer, "ROW_GROUP_BYTES", 1)  # A row group for each batch read.
         patch.setattr(parser, "batch_limit", lambda _: BatchLimit(bytes=1))
         for unit in commit.pending_units(job):
             parse_unit(job, unit)

@@ -6,10 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqbeam
-from pipelines import parse
+from seqbeam.pipelines import parse
+from seqbeam.transforms.columns.verdicts import REASONS
 from tests.commands import PROJECT, manifest, rejects, rows, run
 from tests.pages import blocks, follow, page
-from transforms.parsing.verdicts import REASONS
 
 README = "../README.md"
 PAGES = sorted(path.name for path in (PROJECT / "docs").glob("*.md"))

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 import seqbeam
+from seqbeam.transforms.dataset.manifest import FORMAT_VERSION
 from tests.commands import EXAMPLE, PROJECT, rejects, rows, run
 from tests.published import SESSIONS, session, session_record
 from tests.records import read_frames, read_record
-from transforms.dataset.manifest import FORMAT_VERSION
 
 pytestmark = pytest.mark.parametrize(
     "folder",

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from benchmarks.peers import Feature, arguments
 from benchmarks.peers.beam_processes import pipeline
-from transforms.parsing import messages  # Spares this peer the import of TensorFlow.
+from seqbeam.transforms.parsing import messages  # Spares this peer the import of TensorFlow.
 
 KINDS = {"int64": "int64_list", "float32": "float_list", "string": "bytes_list"}
 

@@ -2,8 +2,8 @@
 
 import sys
 
-from pipelines.command import run_process
-from pipelines.parse import main
+from seqbeam.pipelines.cli.command import run_process
+from seqbeam.pipelines.parse import main
 
 SWITCHES = ("--allow_missing_shards", "--overwrite", "--provenance", "--statistics")
 

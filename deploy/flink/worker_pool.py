@@ -10,8 +10,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from apache_beam.portability.api import beam_fn_api_pb2 as messages
-from apache_beam.portability.api import beam_fn_api_pb2_grpc as services
+from apache_beam.portability.api import (
+    beam_fn_api_pb2 as messages,
+    beam_fn_api_pb2_grpc as services,
+)
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 
 # Flink asks for new workers at every stage of a job. Forking saves each the slow imports.

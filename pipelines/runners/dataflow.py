@@ -22,9 +22,9 @@ from google.api_core.exceptions import ClientError, Conflict
 from google.auth.exceptions import DefaultCredentialsError
 from google.cloud.dataflow_v1beta3 import ListJobsRequest
 
-from pipelines.runners.staging import ship_code
-from transforms.errors import UsageError
-from transforms.storage.protocol import is_remote, join
+from seqbeam.pipelines.runners.staging import ship_code
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.protocol import is_remote, join
 
 _DISK_GB = 50  # Dataflow's 25 must also hold an image with TensorFlow, and parts in the making.
 _ASSUMED_WORKERS = 32  # For cutting units when autoscaling has been given no limit.

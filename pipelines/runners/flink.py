@@ -19,9 +19,9 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES, FlinkRunner
 from apache_beam.utils.subprocess_server import JavaJarServer
 
-from pipelines import terminal
-from transforms.errors import UsageError
-from transforms.storage.protocol import is_remote
+from seqbeam.pipelines.cli import terminal
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.protocol import is_remote
 
 _TIMEOUT_SECONDS = 30
 _ENDED = ("FINISHED", "FAILED", "CANCELED")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
 from typing import Any
 
-from pipelines import terminal
-from pipelines.command import RunError
-from pipelines.runners.imports import import_quickly
-from transforms.errors import UsageError
-from transforms.storage.protocol import Storage, storage_options_in
-from transforms.storage.schemes import storage_for
+from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.cli.command import RunError
+from seqbeam.pipelines.runners.imports import import_quickly
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.protocol import Storage, storage_options_in
+from seqbeam.transforms.storage.schemes import storage_for
 
 _POLL_SECONDS = 0.25
 _ASSUMED_WORKER_CORES = 16  # Where the runner does not tell.
@@ -28,11 +28,13 @@ class Launcher:
         self._own_flags = own_flags
         self.kind = "local"
         if arguments:
-            self.kind = import_quickly("pipelines.runners.options").runner_kind(self.options)
+            self.kind = import_quickly("seqbeam.pipelines.runners.options").runner_kind(
+                self.options
+            )
 
     @functools.cached_property
     def options(self) -> Any:
-        reader = import_quickly("pipelines.runners.options")
+        reader = import_quickly("seqbeam.pipelines.runners.options")
         return reader.read_options(self._arguments, self._own_flags)
 
     @functools.cached_property
@@ -65,7 +67,7 @@ class Launcher:
 
     @functools.cached_property
     def _runner(self) -> Any:
-        runner = import_quickly(f"pipelines.runners.{self.kind}")
+        runner = import_quickly(f"seqbeam.pipelines.runners.{self.kind}")
         if self.kind == "local":
             runner.prepare(self.options)
         return runner
@@ -96,7 +98,7 @@ class Launcher:
             pipeline.run()
 
     def _run_on_job_service(self, transform: Any, on_poll: Callable[[], None]) -> None:
-        import_quickly("pipelines.runners.staging").ship_code(self.options)
+        import_quickly("seqbeam.pipelines.runners.staging").ship_code(self.options)
         try:
             # On the main thread: Beam sets a signal handler when it starts a job server.
             result = _pipeline(transform, None, self.options).run()

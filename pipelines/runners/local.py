@@ -20,7 +20,7 @@ from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
-from pipelines.command import RunError
+from seqbeam.pipelines.cli.command import RunError
 
 # The op and the Parquet writer release the GIL, so a few threads scale, and they import
 # TensorFlow once. The rest of the work holds it, which is what limits more threads.
@@ -52,7 +52,7 @@ def runner(options: PipelineOptions) -> tuple[fn_runner.FnApiRunner, PipelineOpt
     embedded.view_as(DirectOptions).direct_running_mode = "in_memory"
     if not uses_processes(options):
         return fn_runner.FnApiRunner(), embedded
-    worker = f"exec {shlex.quote(sys.executable)} -m pipelines.runners.worker"
+    worker = f"exec {shlex.quote(sys.executable)} -m seqbeam.pipelines.runners.worker"
     provision = beam_provision_api_pb2.ProvisionInfo(
         retrieval_token="unused",
         pipeline_options=JobServiceHandle.encode_pipeline_options(embedded.get_all_options()),

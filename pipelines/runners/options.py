@@ -8,9 +8,9 @@ from typing import Literal, NoReturn
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from pipelines import terminal
-from schemas.errors import nearest, suggestion
-from transforms.errors import UsageError
+from seqbeam.pipelines.cli import terminal
+from seqbeam.schemas.errors import nearest, suggestion
+from seqbeam.transforms.errors import UsageError
 
 RunnerKind = Literal["local", "dataflow", "portable"]
 

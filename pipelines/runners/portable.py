@@ -15,9 +15,9 @@ from apache_beam.options.pipeline_options import (
 )
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 
-from pipelines.runners import flink
-from transforms.errors import UsageError
-from transforms.storage.protocol import is_remote
+from seqbeam.pipelines.runners import flink
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.protocol import is_remote
 
 _ENVIRONMENTS = ("DOCKER", "EXTERNAL", "LOOPBACK", "PROCESS")
 _SIDECAR_POOL = "localhost:50000"  # Where `boot --worker_pool` listens, in Beam's images.

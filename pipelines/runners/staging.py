@@ -10,6 +10,7 @@ import csv
 import functools
 import hashlib
 import io
+import os
 import shutil
 import tempfile
 import zipfile
@@ -18,9 +19,8 @@ from pathlib import Path
 
 from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, SetupOptions
 
-from transforms.errors import UsageError
+from seqbeam.transforms.errors import UsageError
 
-_PACKAGES = ("pipelines", "schemas", "seqbeam", "transforms")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: seqbeam\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -61,15 +61,14 @@ def _wheel() -> Path:
 
 
 def _package_files() -> dict[str, bytes]:
-    files = {}
-    for package in _PACKAGES:
-        spec = util.find_spec(package)
-        assert spec and spec.origin
-        folder = Path(spec.origin).parent
-        for path in sorted(folder.rglob("*")):
-            member = path.relative_to(folder.parent)
-            if path.is_file() and not any(p.startswith((".", "__pycache__")) for p in member.parts):
-                files[member.as_posix()] = path.read_bytes()
+    spec = util.find_spec("seqbeam")
+    assert spec and spec.origin
+    root, files = Path(spec.origin).parent, {}
+    for folder, _, names in sorted(os.walk(root, followlinks=True)):  # A clone has links.
+        for name in sorted(names):
+            member = Path(folder, name).relative_to(root.parent)
+            if not any(part.startswith((".", "__pycache__")) for part in member.parts):
+                files[member.as_posix()] = Path(folder, name).read_bytes()
     return files
 
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 
-from pipelines.runners.imports import import_quickly, skip_unused
+from seqbeam.pipelines.runners.imports import import_quickly, skip_unused
 
 _POLL_SECONDS = 0.2
 

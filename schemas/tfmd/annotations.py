@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from schemas.conversion import Settings
-from schemas.errors import Location
-from schemas.yaml_format import settings_from_yaml, settings_to_yaml
+from seqbeam.schemas.conversion import Settings
+from seqbeam.schemas.errors import Location
+from seqbeam.schemas.yaml_format import settings_from_yaml, settings_to_yaml
 
 _PREFIX = "seqbeam: "
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas.conversion import Notes, Settings
-from schemas.dtypes import shortest
+from seqbeam.schemas.conversion import Notes, Settings
+from seqbeam.schemas.dtypes import shortest
 
 TYPES = {schema_pb2.INT: "int64", schema_pb2.FLOAT: "float32", schema_pb2.BYTES: "bytes"}
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)

@@ -6,10 +6,10 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas.errors import SchemaError, suggestion
-from schemas.model import Schema
-from schemas.tfmd.reading import from_tfmd
-from schemas.tfmd.writing import to_tfmd
+from seqbeam.schemas.errors import SchemaError, suggestion
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.tfmd.reading import from_tfmd
+from seqbeam.schemas.tfmd.writing import to_tfmd
 
 _HEADER = "# proto-file: tensorflow_metadata/proto/v0/schema.proto\n# proto-message: Schema\n"
 # Many published schemas set this field, which the released schema.proto does not have.

@@ -4,9 +4,9 @@ import warnings
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas.model import Schema
-from schemas.tfmd.reading import from_tfmd
-from schemas.tfmd.writing import to_tfmd
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.tfmd.reading import from_tfmd
+from seqbeam.schemas.tfmd.writing import to_tfmd
 
 
 def schema_from_tfmd(message: schema_pb2.Schema) -> Schema:

@@ -7,12 +7,12 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas import dtypes
-from schemas.conversion import Notes, Settings, assemble
-from schemas.errors import Location, SchemaError
-from schemas.model import MAX_SCHEMA_VALUES, Column, Schema
-from schemas.tfmd.annotations import annotated
-from schemas.tfmd.features import TYPES, FeatureReader
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.conversion import Notes, Settings, assemble
+from seqbeam.schemas.errors import Location, SchemaError
+from seqbeam.schemas.model import MAX_SCHEMA_VALUES, Column, Schema
+from seqbeam.schemas.tfmd.annotations import annotated
+from seqbeam.schemas.tfmd.features import TYPES, FeatureReader
 
 SEQUENCE = "##SEQUENCE##"
 TYPE_OF_KIND = {

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas import dtypes
-from schemas.conversion import Notes, Settings
-from schemas.model import Column, Feature, Schema
-from schemas.tfmd.annotations import annotate
-from schemas.tfmd.reading import SEQUENCE, TYPE_OF_KIND, SchemaReader, overlaid
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.conversion import Notes, Settings
+from seqbeam.schemas.model import Column, Feature, Schema
+from seqbeam.schemas.tfmd.annotations import annotate
+from seqbeam.schemas.tfmd.reading import SEQUENCE, TYPE_OF_KIND, SchemaReader, overlaid
 
 _LARGEST_INTEGER = 2**63 - 1
 _ONLY_ANNOTATED = (

@@ -1,8 +1,8 @@
 import pytest
 
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import run
 from tests.numbered_shards import put_input
-from transforms.storage.local import LocalStorage
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from schemas import dtypes
-from schemas.model import Schema
-from schemas.yaml_format import to_yaml
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.model import Schema
+from seqbeam.schemas.yaml_format import to_yaml
 from tests.commands import run
 from tests.records import frames, record
 

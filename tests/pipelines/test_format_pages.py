@@ -6,7 +6,7 @@ import re
 from importlib.util import find_spec
 
 import seqbeam
-from pipelines import encode
+from seqbeam.pipelines import encode
 from tests.pages import follow, page
 from tests.records import read_frames, read_record
 

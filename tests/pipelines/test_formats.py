@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 import tensorflow as tf
 
-from schemas.yaml_format import to_yaml
+from seqbeam.schemas.yaml_format import to_yaml
 from tests.commands import manifest, rejects, rows, run
 from tests.published import SESSIONS, session, session_record, write_shards
 from tests.records import record

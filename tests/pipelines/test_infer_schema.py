@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from pipelines.schema_files import load_schema
+from seqbeam.transforms.passes import infer as job
+from seqbeam.transforms.storage.schema_files import load_schema
 from tests.commands import manifest, rejects, rows, run, run_process
 from tests.records import SHARED, frames, needs_shared, read_frames, read_record, record
-from transforms.statistics.inference import job
 
 SAMPLES = ("audioset", "ehr", "ranking", "tfx-sequence", "torchdata", "penguins", "tfds-bridge")
 

@@ -8,11 +8,11 @@ import google_crc32c
 import pyarrow.parquet as pq
 import pytest
 
+from seqbeam.transforms.passes import preflight
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import manifest, rejects, rows, run
 from tests.numbered_shards import expected_rows, shard
 from tests.records import frames, record
-from transforms.dataset import preflight
-from transforms.storage.local import LocalStorage
 
 NEGATIVE = record({"id": -1}, {"clicks": [1]})
 

@@ -5,11 +5,11 @@ import json
 
 import pytest
 
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.commands import run
 from tests.numbered_shards import expected_rows, put_input, shard, stored_rows
 from tests.object_stores import Answer, running_store
 from tests.transforms.storage.conformance import names
-from transforms.storage.schemes import storage_for
 
 pytestmark = pytest.mark.storage
 

@@ -114,7 +114,7 @@ def test_wrong_use_is_status_2(shard, flags, words):
 def test_it_imports_neither_tensorflow_nor_beam(shard):
     shard.write_bytes(frames([record({"id": 1})]))
     code = (
-        "import sys; from pipelines.peek import main; main(sys.argv[1:]); "
+        "import sys; from seqbeam.pipelines.peek import main; main(sys.argv[1:]); "
         "print({'tensorflow', 'apache_beam'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, "--input", shard], text=True)

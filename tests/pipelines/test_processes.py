@@ -10,9 +10,9 @@ import time
 
 import pytest
 
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import command_line, manifest, rows, run, run_process
 from tests.numbered_shards import expected_rows
-from transforms.storage.local import LocalStorage
 
 MANY_UNITS = "--unit_bytes=20"  # Hundreds, so that a run lasts long enough to be stopped.
 
@@ -93,7 +93,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(parse, out, monkeypatch):
 def test_help_and_a_wrong_schema_load_no_large_library(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "seqbeam", "parse", "--verbose"]
     imports = subprocess.run([*command, *arguments], capture_output=True, text=True).stderr
-    assert "pipelines.flags" in imports
+    assert "seqbeam.pipelines.cli.flags" in imports
     assert not {"tensorflow", "apache_beam"} & set(imports.split())
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from schemas import dtypes
-from schemas.model import RESERVED_COLUMNS, Feature, Schema
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.model import RESERVED_COLUMNS, Feature, Schema
 
 AWKWARD = [
     "NO",

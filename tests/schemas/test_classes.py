@@ -7,10 +7,10 @@ import numpy as np
 import pydantic
 import pytest
 
-from schemas.classes import schema_from_class
-from schemas.errors import SchemaError
-from schemas.model import Feature
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas.classes import schema_from_class
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Feature
+from seqbeam.schemas.yaml_format import from_yaml
 
 
 class Colour(enum.Enum):

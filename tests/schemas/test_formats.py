@@ -1,11 +1,11 @@
 import pyarrow as pa
 import pytest
 
-from schemas.errors import SchemaError
-from schemas.formats import schema_from_bytes, schema_to_bytes
-from schemas.model import Schema
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.formats import schema_from_bytes, schema_to_bytes
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.parsing.parser import parse_records
 from tests.records import SHARED, needs_shared, read_frames, read_record
-from transforms.parsing.parser import parse_records
 
 SCHEMA = Schema(context={"âge": {"type": "int64", "min": 0}})
 

@@ -6,13 +6,13 @@ import shlex
 
 import pytest
 
-from schemas.errors import SchemaError
-from schemas.model import Feature
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Feature
+from seqbeam.schemas.yaml_format import from_yaml
+from seqbeam.transforms.parsing.parser import parse_records
 from tests.commands import PROJECT, run
 from tests.pages import blocks, page
 from tests.records import frames, record
-from transforms.parsing.parser import parse_records
 
 REFERENCE, FORMATS = "schema.md", "schema-formats.md"
 

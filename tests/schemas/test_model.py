@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from pydantic import ValidationError
 
-from schemas.arrow import arrow_schema
-from schemas.errors import SchemaError
-from schemas.model import Feature, Schema
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Feature, Schema
 from tests.schemas.strategies import schemas
 
 

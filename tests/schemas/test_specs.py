@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from schemas.errors import SchemaError
-from schemas.model import Feature
-from schemas.specs import schema_from_specs, schema_to_specs
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Feature
+from seqbeam.schemas.specs import schema_from_specs, schema_to_specs
+from seqbeam.schemas.yaml_format import from_yaml
+from seqbeam.transforms.parsing.parser import parse_records
 from tests.records import record
 from tests.schemas.strategies import schemas
-from transforms.parsing.parser import parse_records
 
 Fixed, Steps = tf.io.FixedLenFeature, tf.io.FixedLenSequenceFeature
 Ragged, VarLen, Sparse = tf.io.RaggedFeature, tf.io.VarLenFeature, tf.io.SparseFeature

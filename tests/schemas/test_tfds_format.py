@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from schemas.errors import SchemaError
-from schemas.formats import schema_from_bytes
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.formats import schema_from_bytes
+from seqbeam.schemas.yaml_format import from_yaml
 
 PACKAGE = "tensorflow_datasets.core.features."
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from ruamel.yaml import YAML
 
-from schemas.errors import SchemaError
-from schemas.formats import schema_from_bytes
-from schemas.model import Feature, Schema
-from schemas.yaml_format import from_yaml, to_yaml
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.formats import schema_from_bytes
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.schemas.yaml_format import from_yaml, to_yaml
 from tests.schemas.strategies import schemas
 
 CLEAN = """\

@@ -1,1 +1,1 @@
-"""The output folder: plan, parts, receipts, commit and manifest."""
+"""What is published: the manifest, parts, rejects and report, and how to verify them."""

@@ -1,8 +1,8 @@
 """Outputs of earlier runs among the inputs: their manifests tell what a listing cannot."""
 
-from transforms.dataset.manifest import MANIFEST, ForeignManifestError, read_manifest
-from transforms.errors import UsageError
-from transforms.records.shards import Matches, StorageOf
+from seqbeam.transforms.dataset.manifest import MANIFEST, ForeignManifestError, read_manifest
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.shards import Matches, StorageOf
 
 
 def check_outputs_among(matches: Matches, storage_of: StorageOf, allows_gaps: bool) -> list[str]:

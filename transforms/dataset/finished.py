@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from schemas.formats import schema_from_bytes
-from schemas.model import Schema
-from transforms.dataset.manifest import MANIFEST, SCHEMA, File, Manifest, read_manifest
-from transforms.errors import DataError, UsageError
-from transforms.storage.protocol import Storage, join
+from seqbeam.schemas.formats import schema_from_bytes
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.dataset.manifest import MANIFEST, SCHEMA, File, Manifest, read_manifest
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.storage.protocol import Storage, join
 
 
 class Finished(NamedTuple):

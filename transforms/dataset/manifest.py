@@ -6,8 +6,8 @@ from typing import Literal
 import google_crc32c
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from transforms.errors import UsageError
-from transforms.storage.protocol import Storage, join
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.protocol import Storage, join
 
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
@@ -17,6 +17,7 @@ REFUSED = "_refused.json"
 DATA = "data"
 REJECTED = "_rejected"
 WORK = "_work"
+STATISTICS_FILES = ("_statistics.json", "_report.html")
 
 
 class ForeignManifestError(UsageError):
@@ -31,7 +32,7 @@ class Settings(Frozen):
     """The flags that shape an output. With the inputs and the schema, they are its identity."""
 
     command: Literal["parse", "encode"] = "parse"
-    format: Literal["parquet", "safetensors", "tfrecord"] = "parquet"
+    format: str = "parquet"
     layout: Literal["records", "steps"] = "records"
     compression: Literal["none", "gzip"] = "none"  # Of TFRecord parts.
     parquet_encodings: Literal["auto", "classic"] = "auto"
@@ -143,6 +144,15 @@ def read_manifest(storage: Storage, folder: str) -> Manifest | None:
         f"{path} has format version {version}, and this seqbeam reads up to {FORMAT_VERSION}. "
         "Upgrade seqbeam."
     )
+
+
+def ledger_fault(shard: Input) -> str | None:
+    """The promise: each byte is accepted, rejected or damaged, exactly once."""
+    accounted = shard.accepted_bytes + shard.rejected_bytes + shard.damaged_bytes
+    size = shard.bytes if shard.compression == "none" else shard.uncompressed_bytes
+    if accounted == size == shard.uncompressed_bytes:
+        return None
+    return f"the ledger of {shard.path} accounts for {accounted:,} of its {size:,} bytes"
 
 
 def listed_paths(manifest: Manifest) -> list[str]:

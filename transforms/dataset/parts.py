@@ -4,29 +4,17 @@ import contextlib
 import io
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, BinaryIO, NamedTuple, Protocol, Self, cast
+from typing import Any, BinaryIO, Self, cast
 
 import google_crc32c
 import pyarrow as pa
 
-from transforms.dataset.manifest import File
-from transforms.storage.protocol import Storage, join
+from seqbeam.transforms.dataset.manifest import File
+from seqbeam.transforms.formats.protocol import PartFormat, PartWriter
+from seqbeam.transforms.storage.protocol import Storage, join
 
 
-class Encoder(Protocol):
-    """Turns batches into the bytes of one part. `close` ends the part, but not its sink."""
-
-    def write(self, batch: pa.RecordBatch) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class PartFormat(NamedTuple):
-    open_encoder: Callable[[BinaryIO], Encoder]
-    part_bytes: int  # Of Arrow data; a part ends with the batch that reaches this.
-
-
-class PartWriter:
+class PartSeries:
     """A context manager. After a clean exit `files` lists the parts; none is empty."""
 
     def __init__(
@@ -38,33 +26,33 @@ class PartWriter:
         self._name_of = name_of
         self._format = part_format
         self._open_part = contextlib.ExitStack()
-        self._encoder: Encoder | None = None
+        self._writer: PartWriter | None = None
         self._rows = self._bytes = 0
 
     def write(self, batch: pa.RecordBatch, extra_bytes: int = 0) -> None:
         """`extra_bytes` is what the format adds, as for nulls that it stores as zeros."""
         if not batch.num_rows:
             return
-        (self._encoder or self.begin_part()).write(batch)
+        (self._writer or self.begin_part()).write(batch)
         self._rows += batch.num_rows
         self._bytes += batch.get_total_buffer_size() + extra_bytes
         if self._bytes >= self._format.part_bytes:
             self._end_part()
 
-    def begin_part(self) -> Encoder:
+    def begin_part(self) -> PartWriter:
         path = join(self._folder, self._name_of(len(self.files)))
         file = self._open_part.enter_context(self._storage.create(path))
         self._sink = self._open_part.enter_context(_ChecksumSink(file))
-        self._encoder = self._format.open_encoder(cast(BinaryIO, self._sink))
+        self._writer = self._format.open_writer(cast(BinaryIO, self._sink))
         self._rows = self._bytes = 0
-        return self._encoder
+        return self._writer
 
     def _end_part(self) -> None:
-        encoder, self._encoder = self._encoder, None
-        if encoder is None:
+        writer, self._writer = self._writer, None
+        if writer is None:
             return
         with self._open_part:
-            encoder.close()
+            writer.close()
         name, sink = self._name_of(len(self.files)), self._sink
         self.files.append(File(path=name, rows=self._rows, bytes=sink.size, crc32c=sink.crc32c))
 

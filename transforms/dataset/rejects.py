@@ -1,29 +1,13 @@
 """The rows of `_rejected`: one for each rejected record and each span."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from transforms.dataset import parquet_encoder
-from transforms.dataset.manifest import RejectExample
-from transforms.dataset.parts import PartFormat
-from transforms.parsing.verdicts import Reject
-from transforms.records.framing import OVERHEAD
-from transforms.records.reader import Fault
-
-
-class Rejected(NamedTuple):
-    """A record that was not accepted, or a span of damaged bytes."""
-
-    file: str
-    offset: int
-    length: int
-    reason: str
-    feature: str | None
-    message: str
-    record: bytes
-
+from seqbeam.transforms.dataset.manifest import RejectExample
+from seqbeam.transforms.formats import parquet_writer
+from seqbeam.transforms.formats.protocol import PartFormat
+from seqbeam.transforms.parsing.rejects import Rejected
 
 COLUMNS = pa.schema(
     [
@@ -37,18 +21,10 @@ COLUMNS = pa.schema(
     ]
 )
 FORMAT = PartFormat(
-    lambda sink: parquet_encoder.ParquetEncoder(sink, COLUMNS, classic=True),
-    parquet_encoder.PART_BYTES,
+    lambda sink: parquet_writer.ParquetPartWriter(sink, COLUMNS, classic=True),
+    parquet_writer.PART_BYTES,
+    "parquet",
 )
-
-
-def from_reject(file: str, offset: int, record: bytes, reject: Reject) -> Rejected:
-    _, reason, feature, message = reject
-    return Rejected(file, offset, len(record) + OVERHEAD, reason, feature, message, record)
-
-
-def from_fault(file: str, fault: Fault) -> Rejected:
-    return Rejected(file, fault.offset, fault.length, fault.reason, None, fault.message, fault.data)
 
 
 def to_batch(rows: Sequence[Rejected]) -> pa.RecordBatch:

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 
 import google_crc32c
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from transforms.dataset.manifest import DATA, MANIFEST, REJECTED, SCHEMA, SUCCESS, File, Manifest
-from transforms.dataset.safetensors_decoder import count_rows
-from transforms.dataset.totals import ledger_fault
-from transforms.records.batches import UnitReader, whole
-from transforms.records.shards import Shard
-from transforms.storage.protocol import Entry, Storage, in_threads, join
+from seqbeam.transforms.dataset.manifest import (
+    DATA,
+    MANIFEST,
+    REJECTED,
+    SCHEMA,
+    SUCCESS,
+    File,
+    Manifest,
+    ledger_fault,
+)
+from seqbeam.transforms.formats.table import FORMATS
+from seqbeam.transforms.storage.protocol import Storage, in_threads, join
 
 _CHUNK_BYTES = 4 << 20
 
@@ -37,7 +42,7 @@ def differences(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
 
 def part_faults(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
     parts = manifest.files + manifest.rejected_files
-    found = in_threads(functools.partial(_check_part, storage, folder), parts)
+    found = in_threads(functools.partial(_check_part, storage, folder, manifest), parts)
     return [f"{part.path} {fault}" for part, fault in zip(parts, found, strict=True) if fault]
 
 
@@ -49,7 +54,7 @@ def other_file_faults(storage: Storage, folder: str, manifest: Manifest) -> list
     return faults
 
 
-def _check_part(storage: Storage, folder: str, part: File) -> str | None:
+def _check_part(storage: Storage, folder: str, manifest: Manifest, part: File) -> str | None:
     entry = storage.stat(join(folder, part.path))
     if entry is None:
         return "is missing"
@@ -61,23 +66,11 @@ def _check_part(storage: Storage, folder: str, part: File) -> str | None:
     if crc != part.crc32c:
         return f"has the checksum {crc}, and the manifest says {part.crc32c}"
     try:
-        rows = _count_rows(storage, entry)
+        name = "parquet" if part.path.startswith(REJECTED) else manifest.run.settings.format
+        rows = FORMATS[name].count_rows(storage, entry)
     except (pa.ArrowInvalid, ValueError) as error:
         return f"cannot be opened: {error}"
     return None if rows == part.rows else f"has {rows:,} rows, and the manifest says {part.rows:,}"
-
-
-def _count_rows(storage: Storage, entry: Entry) -> int:
-    if entry.path.endswith((".parquet", ".safetensors")):
-        with storage.open(entry.path) as file:
-            return (
-                pq.read_metadata(file).num_rows
-                if entry.path.endswith(".parquet")
-                else count_rows(file)
-            )
-    shard = Shard(entry.path, entry.path, entry.size, entry.version)
-    reader = UnitReader(whole(shard), lambda _: storage, max_record_bytes=2**31)
-    return sum(len(batch.payloads) for batch in reader)
 
 
 def _check_sums(manifest: Manifest) -> Iterator[str]:

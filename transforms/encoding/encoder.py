@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from schemas.arrow import value_type
-from schemas.model import Column, Schema, checked_schema
-from transforms.encoding.fitting import batch_of, misfit, unknown_columns
-from transforms.encoding.serializing import serialize
-from transforms.encoding.unnesting import unnest
-from transforms.errors import DataError
-from transforms.parsing.cells import Cells
-from transforms.parsing.rules import ColumnCheck, Rules
-from transforms.parsing.verdicts import Reject, Verdicts
+from seqbeam.schemas.arrow import value_type
+from seqbeam.schemas.model import Column, Schema, checked_schema
+from seqbeam.transforms.columns.cells import Cells
+from seqbeam.transforms.columns.rules import ColumnCheck, Rules
+from seqbeam.transforms.columns.verdicts import Reject, Verdicts
+from seqbeam.transforms.encoding.fitting import batch_of, misfit, unknown_columns
+from seqbeam.transforms.encoding.serializing import serialize
+from seqbeam.transforms.encoding.unnesting import unnest
+from seqbeam.transforms.errors import DataError
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table | Iterable[Mapping[str, Any]]
 

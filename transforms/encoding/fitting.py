@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from schemas.arrow import column_type
-from schemas.errors import suggestion
-from schemas.model import RESERVED_COLUMNS, Column, Schema
-from transforms.errors import DataError
+from seqbeam.schemas.arrow import column_type
+from seqbeam.schemas.errors import suggestion
+from seqbeam.schemas.model import RESERVED_COLUMNS, Column, Schema
+from seqbeam.transforms.errors import DataError
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from schemas.model import Column, Feature
-from transforms.encoding.wire import (
+from seqbeam.schemas.model import Column, Feature
+from seqbeam.transforms.columns.cells import Cells
+from seqbeam.transforms.encoding.wire import (
     Pieces,
     cut,
     field,
@@ -16,7 +17,6 @@ from transforms.encoding.wire import (
     only,
     varints,
 )
-from transforms.parsing.cells import Cells
 
 # Field numbers, from TensorFlow's example.proto, feature.proto, tensor.proto and types.proto.
 _CONTEXT, _FEATURE_LISTS = 1, 2

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from schemas.dtypes import BYTES_TYPES
-from schemas.model import Column
-from transforms.parsing.cells import Cells, lengths_of, splits_of
-from transforms.parsing.rules import ColumnCheck
-from transforms.parsing.verdicts import Verdicts
+from seqbeam.schemas.dtypes import BYTES_TYPES
+from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.cells import Cells, lengths_of, splits_of
+from seqbeam.transforms.columns.rules import ColumnCheck
+from seqbeam.transforms.columns.verdicts import Verdicts
 
 
 def unnest(array: pa.Array, column: Column, order: int, verdicts: Verdicts) -> Cells:

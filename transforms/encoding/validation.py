@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 
-from schemas.arrow import arrow_schema
-from schemas.model import Schema
-from transforms.encoding.encoder import Encoder
-from transforms.encoding.fitting import misfit
-from transforms.errors import DataError
-from transforms.parsing.cells import to_column
-from transforms.parsing.parser import ParseResult
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.columns.cells import to_column
+from seqbeam.transforms.columns.verdicts import Reject
+from seqbeam.transforms.encoding.encoder import Encoder
+from seqbeam.transforms.encoding.fitting import misfit
+from seqbeam.transforms.errors import DataError
 
 
 class Validator:
@@ -17,7 +17,7 @@ class Validator:
         self._fields = arrow_schema(schema)
         self._encoder = Encoder(schema)
 
-    def validate(self, batch: pa.RecordBatch) -> ParseResult:
+    def validate(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[Reject]]:
         """The sound rows as `parse` would give them, with any other columns, and the rejects."""
         if problem := misfit(batch.schema, self._schema):
             raise DataError(problem)
@@ -27,4 +27,4 @@ class Validator:
         for column, field, cells in zip(self._schema.columns, self._fields, columns, strict=True):
             array = to_column(cells.keep(accepted), column)
             valid = valid.set_column(valid.schema.get_field_index(field.name), field, array)
-        return ParseResult(valid, verdicts.rejects())
+        return valid, verdicts.rejects()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.parsing.cells import splits_of
+from seqbeam.transforms.columns.cells import splits_of
 
 Pieces: TypeAlias = pa.Array
 

@@ -1,1 +1,1 @@
-"""Serialized records to Arrow through the native op, and the rules they must meet."""
+"""Serialized records to validated Arrow batches."""

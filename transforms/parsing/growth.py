@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from schemas.dtypes import BYTES_TYPES
-from schemas.model import Column, Feature
-from transforms.parsing.cells import Cells, splits_of
+from seqbeam.schemas.dtypes import BYTES_TYPES
+from seqbeam.schemas.model import Column, Feature
+from seqbeam.transforms.columns.cells import Cells, splits_of
 
 MAX_RECORD_GROWTH = 256 << 20
 _PIECE_GROWTH = 16 << 20

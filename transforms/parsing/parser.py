@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from schemas.arrow import arrow_schema
-from schemas.errors import nearest
-from schemas.model import Schema, checked_schema
-from transforms.errors import DataError
-from transforms.parsing.cells import Cells, to_column
-from transforms.parsing.decoding import decode
-from transforms.parsing.diagnosis import Diagnosis, flag_malformed
-from transforms.parsing.growth import MAX_RECORD_GROWTH, Growth, pieces
-from transforms.parsing.names import Names, names_in_record, screen
-from transforms.parsing.native import NativeOp
-from transforms.parsing.rules import ColumnCheck, Rules
-from transforms.parsing.verdicts import Reject, Verdicts
-from transforms.records.batches import BatchLimit
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.errors import nearest
+from seqbeam.schemas.model import Schema, checked_schema
+from seqbeam.transforms.columns.cells import Cells, to_column
+from seqbeam.transforms.columns.rules import ColumnCheck, Rules
+from seqbeam.transforms.columns.verdicts import Reject, Verdicts
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.parsing.decoders.tensorflow.diagnosis import Diagnosis, flag_malformed
+from seqbeam.transforms.parsing.decoders.tensorflow.names import Names, names_in_record, screen
+from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp
+from seqbeam.transforms.parsing.growth import MAX_RECORD_GROWTH, Growth, pieces
+from seqbeam.transforms.parsing.packed import decode
+from seqbeam.transforms.records.batches import BatchLimit
 
 MAX_BATCH_BYTES = 2**31 - 1  # Arrow's offsets have 32 bits.
 

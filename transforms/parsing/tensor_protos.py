@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from google.protobuf.message import DecodeError
 
-from schemas.model import Feature
+from seqbeam.schemas.model import Feature
 
 #: A TensorProto may list one number to stand for its whole shape. Under a null dimension the
 #: schema does not bound that, and a few bytes could ask for any amount of memory.

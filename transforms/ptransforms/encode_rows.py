@@ -6,8 +6,8 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from schemas.model import Schema, checked_schema
-from transforms.encoding.encoder import encode_rows
+from seqbeam.schemas.model import Schema, checked_schema
+from seqbeam.transforms.encoding.encoder import encode_rows
 
 _MAX_BATCH_ELEMENTS = 256
 

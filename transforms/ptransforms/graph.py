@@ -9,11 +9,11 @@ from typing import Any
 
 import apache_beam as beam
 
-from transforms.dataset import commit
-from transforms.dataset.job import Job
-from transforms.errors import DataError
-from transforms.ptransforms.outputs import count
-from transforms.records.units import Unit
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.ptransforms.outputs import count
+from seqbeam.transforms.records.units import Unit
+from seqbeam.transforms.runs import commit
+from seqbeam.transforms.runs.job import Job
 
 
 class RunJob(beam.PTransform):

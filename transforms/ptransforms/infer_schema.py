@@ -2,8 +2,8 @@
 
 import apache_beam as beam
 
-from transforms.ptransforms.graph import FanOut
-from transforms.statistics.inference.job import InferenceJob
+from seqbeam.transforms.passes.infer import InferenceJob
+from seqbeam.transforms.ptransforms.graph import FanOut
 
 
 class InferSchema(beam.PTransform):

@@ -7,14 +7,14 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.metrics import Metrics
 
-from schemas.model import Schema, checked_schema
-from transforms.dataset.formats import PROVENANCE
-from transforms.dataset.rejects import Rejected, from_reject
-from transforms.encoding.validation import Validator
-from transforms.parsing.parser import Parsed, Parser, batch_limit
-from transforms.ptransforms.coders import RecordBatchCoder
-from transforms.ptransforms.outputs import as_reject, count, with_rejects
-from transforms.ptransforms.reading import Record
+from seqbeam.schemas.arrow import PROVENANCE
+from seqbeam.schemas.model import Schema, checked_schema
+from seqbeam.transforms.encoding.validation import Validator
+from seqbeam.transforms.parsing.parser import Parsed, Parser, batch_limit
+from seqbeam.transforms.parsing.rejects import Rejected, from_reject
+from seqbeam.transforms.ptransforms.coders import RecordBatchCoder
+from seqbeam.transforms.ptransforms.outputs import as_reject, count, with_rejects
+from seqbeam.transforms.ptransforms.reading import Record
 
 _NO_FILE, _NO_OFFSET = "", -1
 

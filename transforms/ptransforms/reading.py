@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from transforms.dataset.rejects import from_fault
-from transforms.ptransforms.outputs import as_reject, count, with_rejects
-from transforms.records.batches import UnitReader, whole
-from transforms.records.framing import DEFAULT_MAX_RECORD_BYTES
-from transforms.records.shards import Shard, match_shards
-from transforms.storage.protocol import storage_options_in
-from transforms.storage.schemes import storage_for
+from seqbeam.transforms.parsing.rejects import from_fault
+from seqbeam.transforms.ptransforms.outputs import as_reject, count, with_rejects
+from seqbeam.transforms.records.batches import UnitReader, whole
+from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES
+from seqbeam.transforms.records.shards import Shard, match_shards
+from seqbeam.transforms.storage.protocol import storage_options_in
+from seqbeam.transforms.storage.schemes import storage_for
 
 _Path = str | os.PathLike[str]
 

@@ -10,17 +10,17 @@ from apache_beam.io.filebasedsink import FileBasedSink
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from schemas.arrow import arrow_schema
-from schemas.model import Schema, checked_schema
-from transforms.dataset import rejects
-from transforms.dataset.formats import nullable_columns
-from transforms.dataset.parquet_encoder import PART_BYTES, ParquetEncoder
-from transforms.errors import DataError
-from transforms.ptransforms.coders import RecordBatchCoder
-from transforms.ptransforms.outputs import count
-from transforms.records.batches import BatchLimit
-from transforms.records.shards import locate
-from transforms.storage.protocol import join
+from seqbeam.schemas.arrow import arrow_schema, nullable_columns
+from seqbeam.schemas.model import Schema, checked_schema
+from seqbeam.transforms.dataset import rejects
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.formats.parquet_writer import PART_BYTES, ParquetPartWriter
+from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.ptransforms.coders import RecordBatchCoder
+from seqbeam.transforms.ptransforms.outputs import count
+from seqbeam.transforms.records.batches import BatchLimit
+from seqbeam.transforms.records.shards import locate
+from seqbeam.transforms.storage.protocol import join
 
 _BATCH_BYTES = 1 << 20
 
@@ -43,7 +43,7 @@ class WriteParquet(beam.PTransform):
         return batches | beam.io.Write(sink)
 
 
-@beam.typehints.with_input_types(rejects.Rejected)
+@beam.typehints.with_input_types(Rejected)
 class WriteRejects(beam.PTransform):
     """Writes rejects to `folder/part-*.parquet`, with the columns of `_rejected`."""
 
@@ -65,7 +65,7 @@ class WriteRejects(beam.PTransform):
 class _Part:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
-        self.encoder: ParquetEncoder | None = None
+        self.encoder: ParquetPartWriter | None = None
 
 
 class _Sink(FileBasedSink):
@@ -91,12 +91,12 @@ class _Sink(FileBasedSink):
 
     def write_record(self, part: _Part, batch: pa.RecordBatch) -> None:
         batch = _arranged(batch, self._columns)
-        part.encoder = part.encoder or ParquetEncoder(part.file, batch.schema, self._nullable)
+        part.encoder = part.encoder or ParquetPartWriter(part.file, batch.schema, self._nullable)
         part.encoder.write(batch)
         count("rows_written", batch.num_rows)
 
     def close(self, part: _Part) -> None:
-        (part.encoder or ParquetEncoder(part.file, self._columns, self._nullable)).close()
+        (part.encoder or ParquetPartWriter(part.file, self._columns, self._nullable)).close()
         part.file.close()
 
 

@@ -8,12 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transforms.records.compression import HEAD_BYTES, Compression, compression_of, open_stream
-from transforms.records.framing import DEFAULT_MAX_RECORD_BYTES, OVERHEAD
-from transforms.records.reader import NO_STOP, Fault, FrameReader, Frames
-from transforms.records.shards import Shard, StorageOf
-from transforms.records.units import Range, Unit
-from transforms.records.window import Window
+from seqbeam.transforms.records.compression import (
+    HEAD_BYTES,
+    Compression,
+    compression_of,
+    open_stream,
+)
+from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES, OVERHEAD
+from seqbeam.transforms.records.reader import NO_STOP, Fault, FrameReader, Frames
+from seqbeam.transforms.records.shards import Shard, StorageOf
+from seqbeam.transforms.records.units import Range, Unit
+from seqbeam.transforms.records.window import Window
 
 _NONE = np.empty(0, np.int64)
 _FAULT_WEIGHT = 512  # What a fault's objects take in memory, beyond its data.

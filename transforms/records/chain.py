@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from transforms.records.units import Unit
+from seqbeam.transforms.records.units import Unit
 
 
 class Attempt(Protocol):

@@ -5,7 +5,7 @@ from typing import BinaryIO, Literal, Protocol, Self
 
 from zlib_ng import zlib_ng
 
-from transforms.records.framing import payload_length
+from seqbeam.transforms.records.framing import payload_length
 
 Compression = Literal["none", "gzip", "zlib"]
 HEAD_BYTES = 64

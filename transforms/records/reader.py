@@ -11,10 +11,10 @@ from typing import Literal
 import google_crc32c
 import numpy as np
 
-from transforms.records import framing
-from transforms.records.foreign import describe_foreign
-from transforms.records.framing import FOOTER_BYTES, HEADER_BYTES, OVERHEAD
-from transforms.records.window import CHUNK_BYTES, Window
+from seqbeam.transforms.records import framing
+from seqbeam.transforms.records.foreign import describe_foreign
+from seqbeam.transforms.records.framing import FOOTER_BYTES, HEADER_BYTES, OVERHEAD
+from seqbeam.transforms.records.window import CHUNK_BYTES, Window
 
 SPAN_SAMPLE_BYTES = 1 << 20
 NO_STOP = 2**63 - 1

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
-from transforms.errors import UsageError
+from seqbeam.transforms.errors import UsageError
 
 _MEMBER = re.compile(r"(.*[-_.])(\d{2,9})(-of-(\d{2,9})[^/]*)")
 _SHOWN = 3

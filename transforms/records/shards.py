@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from transforms.errors import UsageError
-from transforms.records.compression import HEAD_BYTES, compression_of
-from transforms.records.framing import payload_length
-from transforms.records.series import check_series
-from transforms.storage.protocol import LOCKED, Entry, Storage, in_threads, is_remote
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of
+from seqbeam.transforms.records.framing import payload_length
+from seqbeam.transforms.records.series import check_series
+from seqbeam.transforms.storage.protocol import LOCKED, Entry, Storage, in_threads, is_remote
 
 StorageOf = Callable[[str], Storage]
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from transforms.errors import UsageError
-from transforms.records.compression import HEAD_BYTES, compression_of
-from transforms.records.shards import Shard, StorageOf
-from transforms.storage.protocol import in_threads
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of
+from seqbeam.transforms.records.shards import Shard, StorageOf
+from seqbeam.transforms.storage.protocol import in_threads
 
 MAX_UNITS = 1_000_000
 

@@ -3,7 +3,7 @@
 import copy
 from typing import Self
 
-from transforms.records.compression import Stream
+from seqbeam.transforms.records.compression import Stream
 
 CHUNK_BYTES = 1 << 20
 

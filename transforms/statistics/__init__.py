@@ -1,1 +1,1 @@
-"""Mergeable statistics of accepted records, their report, and schema inference."""
+"""Mergeable statistics of accepted records."""

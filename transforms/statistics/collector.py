@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.dtypes import BYTES_TYPES
-from schemas.model import Column, Schema
-from transforms.parsing.cells import from_column, splits_of
-from transforms.statistics.distribution import Distribution
-from transforms.statistics.sketches import Sizes
+from seqbeam.schemas.dtypes import BYTES_TYPES
+from seqbeam.schemas.model import Column, Schema
+from seqbeam.transforms.columns.cells import from_column, splits_of
+from seqbeam.transforms.statistics.distribution import Distribution
+from seqbeam.transforms.statistics.sketches import Sizes
 
 #: A schema with more features than this gets smaller sketches, so that it still fits in memory.
 WIDE_FEATURES = 250

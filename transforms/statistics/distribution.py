@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.statistics.estimates import MAX_VALUE_BYTES, Estimates
-from transforms.statistics.moments import Moments
-from transforms.statistics.sketches import Sizes
-from transforms.statistics.tally import Tally
+from seqbeam.transforms.statistics.estimates import MAX_VALUE_BYTES, Estimates
+from seqbeam.transforms.statistics.moments import Moments
+from seqbeam.transforms.statistics.sketches import Sizes
+from seqbeam.transforms.statistics.tally import Tally
 
 _BLOCK_VALUES = 1 << 17  # Few enough that each pass over them finds them in the cache.
 _KEPT_AS = {"string": "binary", "bytes": "binary", "float16": "float32"}

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.statistics.sketches import CONFIDENCE, Distinct, Frequent, Quantiles, Sizes
-from transforms.statistics.tally import Tally
+from seqbeam.transforms.statistics.sketches import CONFIDENCE, Distinct, Frequent, Quantiles, Sizes
+from seqbeam.transforms.statistics.tally import Tally
 
 #: After n values, one in every n / SAMPLE_SIZE is drawn: work grows with the logarithm of n.
 SAMPLE_SIZE = 65_536

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from transforms.statistics.collector import Collector, ColumnStatistics
-from transforms.statistics.distribution import Distribution
-from transforms.statistics.moments import Moments
-from transforms.statistics.sketches import CONFIDENCE
-from transforms.statistics.tally import Tally
+from seqbeam.transforms.statistics.collector import Collector, ColumnStatistics
+from seqbeam.transforms.statistics.distribution import Distribution
+from seqbeam.transforms.statistics.moments import Moments
+from seqbeam.transforms.statistics.sketches import CONFIDENCE
+from seqbeam.transforms.statistics.tally import Tally
 
 FORMAT_VERSION = 1
 QUANTILES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)

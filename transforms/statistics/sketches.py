@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from tfx_bsl.sketches import KmvSketch, MisraGriesSketch, QuantilesSketch
 
-from transforms.statistics.tally import Tally
+from seqbeam.transforms.statistics.tally import Tally
 
 #: The least probability with which each stated error holds.
 CONFIDENCE = 0.999

@@ -15,9 +15,9 @@ from google.cloud.storage import Blob, Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 from requests.adapters import HTTPAdapter
 
-from transforms.storage import objects
-from transforms.storage.protocol import Entry, in_threads, join
-from transforms.storage.ranged import open_ranged
+from seqbeam.transforms.storage import objects
+from seqbeam.transforms.storage.protocol import Entry, in_threads, join
+from seqbeam.transforms.storage.ranged import open_ranged
 
 _DELETES_PER_REQUEST = 100
 _UPLOAD_CHUNK = 16 << 20

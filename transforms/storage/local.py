@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from transforms.storage.protocol import LOCKED, Entry, join
+from seqbeam.transforms.storage.protocol import LOCKED, Entry, join
 
 
 class LocalStorage:

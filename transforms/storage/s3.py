@@ -18,9 +18,9 @@ from botocore.exceptions import (
     ResponseStreamingError,
 )
 
-from transforms.storage import objects
-from transforms.storage.protocol import Entry, in_threads, join
-from transforms.storage.ranged import open_ranged
+from seqbeam.transforms.storage import objects
+from seqbeam.transforms.storage.protocol import Entry, in_threads, join
+from seqbeam.transforms.storage.ranged import open_ranged
 
 _DELETES_PER_REQUEST = 1000
 _BODY_ATTEMPTS = 3

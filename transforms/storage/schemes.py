@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from transforms.errors import UsageError
-from transforms.storage.local import LocalStorage
-from transforms.storage.protocol import Storage, is_remote
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.local import LocalStorage
+from seqbeam.transforms.storage.protocol import Storage, is_remote
 
 
 def storage_for(path: str, options: Mapping[str, Any] | None = None) -> Storage:
@@ -17,7 +17,7 @@ def storage_for(path: str, options: Mapping[str, Any] | None = None) -> Storage:
     if not is_remote(path):
         return LocalStorage()
     if path.startswith("gs://"):
-        from transforms.storage.gcs import GcsStorage
+        from seqbeam.transforms.storage.gcs import GcsStorage
 
         return GcsStorage()
     if path.startswith("s3://"):
@@ -26,9 +26,9 @@ def storage_for(path: str, options: Mapping[str, Any] | None = None) -> Storage:
                 f"{path}: S3 needs boto3, which is not installed. Install seqbeam with its s3 "
                 "extra: run `pip install '.[s3]'` in its folder."
             )
-        from transforms.storage.s3 import S3Storage
+        from seqbeam.transforms.storage.s3 import S3Storage
 
         return S3Storage(options or {})
-    from transforms.ptransforms.file_systems import beam_storage_for
+    from seqbeam.transforms.storage.beam_file_systems import beam_storage_for
 
     return beam_storage_for(path, options or {})

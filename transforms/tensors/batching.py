@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.model import Column
-from transforms.errors import UsageError
-from transforms.tensors.flat import Flat, ragged_rank
-from transforms.tensors.layouts import check_count
-from transforms.tensors.view import Arrays, View, find_column
+from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.flat import Flat, ragged_rank
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.tensors.layouts import check_count
+from seqbeam.transforms.tensors.view import Arrays, View, find_column
 
 _Item = TypeVar("_Item")
 

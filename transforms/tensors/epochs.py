@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transforms.parsing.cells import owners, splits_of
+from seqbeam.transforms.columns.cells import owners, splits_of
 
 #: A shuffled window draws on this many places, so that one batch mixes distant parts.
 LANES = 4

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Literal
 
-from transforms.errors import UsageError
+from seqbeam.transforms.errors import UsageError
 
 
 @dataclass(frozen=True)

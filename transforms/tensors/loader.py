@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from transforms.errors import UsageError
-from transforms.records.shards import locate
-from transforms.storage.protocol import in_threads
-from transforms.tensors.batching import (
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.shards import locate
+from seqbeam.transforms.storage.protocol import in_threads
+from seqbeam.transforms.tensors.batching import (
     Batcher,
     Chunk,
     RowQueue,
@@ -18,10 +18,10 @@ from transforms.tensors.batching import (
     bucket_column,
     check_options,
 )
-from transforms.tensors.epochs import Epochs, Stretch, Window
-from transforms.tensors.layouts import Layouts, check_count
-from transforms.tensors.parts import Parts
-from transforms.tensors.view import Arrays, View
+from seqbeam.transforms.tensors.epochs import Epochs, Stretch, Window
+from seqbeam.transforms.tensors.layouts import Layouts, check_count
+from seqbeam.transforms.tensors.parts import Parts
+from seqbeam.transforms.tensors.view import Arrays, View
 
 
 class Loader:
@@ -122,7 +122,7 @@ class Loader:
             deterministic: False takes a batch from whichever reader has one.
             prefetch: Batches to keep ready. None lets tf.data decide.
         """
-        from transforms.tensors.tf_data import dataset_of
+        from seqbeam.transforms.tensors.tf_data import dataset_of
 
         check_count("parallel_reads", parallel_reads)
         return dataset_of(
@@ -137,7 +137,7 @@ class Loader:
 
     def as_torch(self) -> Any:
         """An `IterableDataset` of whole batches, for a `DataLoader` with `batch_size=None`."""
-        from transforms.tensors.torch_data import TorchBatches
+        from seqbeam.transforms.tensors.torch_data import TorchBatches
 
         return TorchBatches(self._batches, self.__len__)
 

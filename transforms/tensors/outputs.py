@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from schemas.dtypes import to_scalar
-from schemas.errors import SchemaError
-from schemas.model import Column
-from transforms.errors import UsageError
-from transforms.tensors.flat import Flat, is_text, ragged_rank
-from transforms.tensors.layouts import Padded, SparsePairs, as_tuple
-from transforms.tensors.padding import fixed_lengths, place
-from transforms.tensors.sparsity import sparse, sparse_pairs
+from seqbeam.schemas.dtypes import to_scalar
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.flat import Flat, is_text, ragged_rank
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.tensors.layouts import Padded, SparsePairs, as_tuple
+from seqbeam.transforms.tensors.padding import fixed_lengths, place
+from seqbeam.transforms.tensors.sparsity import sparse, sparse_pairs
 
 Shape = tuple[int | None, ...]
 

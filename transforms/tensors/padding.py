@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from transforms.errors import DataError
-from transforms.parsing.cells import splits_of
-from transforms.tensors.layouts import Padded, as_tuple
+from seqbeam.transforms.columns.cells import splits_of
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.tensors.layouts import Padded, as_tuple
 
 _LENGTH_BYTES = 8
 

@@ -1,25 +1,23 @@
 """The parts of a finished output, as a source of Arrow rows."""
 
-import functools
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from schemas.model import Column
-from transforms.dataset.finished import open_finished, part_fault
-from transforms.dataset.parquet_decoder import read_parquet
-from transforms.dataset.safetensors_decoder import read_safetensors
-from transforms.storage.protocol import join
-from transforms.storage.schemes import storage_for
-from transforms.tensors.flat import columns_with_provenance
+from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.flat import columns_with_provenance
+from seqbeam.transforms.dataset.finished import open_finished, part_fault
+from seqbeam.transforms.formats.table import FORMATS
+from seqbeam.transforms.storage.protocol import join
+from seqbeam.transforms.storage.schemes import storage_for
 
 
 class Parts:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._storage = storage_for(folder)
-        manifest, self.schema = open_finished(self._storage, folder, ("parquet", "safetensors"))
+        readable = [name for name, form in FORMATS.items() if form.holds_columns]
+        manifest, self.schema = open_finished(self._storage, folder, readable)
         settings = manifest.run.settings
         self._format = settings.format
         self._files = sorted(manifest.files, key=lambda file: file.path)
@@ -39,15 +37,7 @@ class Parts:
             problem = "is missing" if entry is None else "has another size"
             raise part_fault(self._folder, part, problem)
         try:
-            if self._format == "safetensors":
-                read = functools.partial(self._storage.read, path)
-                yield read_safetensors(read, part.bytes, columns, rows)
-                return
-            with self._storage.open(path) as stream:
-                file = pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
-                if file.metadata.num_rows != part.rows:
-                    raise ValueError(f"it has {file.metadata.num_rows:,} rows, not {part.rows:,}")
-                yield from read_parquet(file, [c.name for c in columns], rows, batch_rows)
+            yield from FORMATS[self._format].read(self._storage, entry, columns, rows, batch_rows)
         except (KeyError, OSError, ValueError) as error:  # To Arrow, a bad page is an OSError.
             problem = f"cannot be read ({str(error).strip()})"
             raise part_fault(self._folder, part, problem) from error

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from transforms.errors import DataError
-from transforms.tensors.flat import Flat
-from transforms.tensors.layouts import SparsePairs, as_tuple
+from seqbeam.transforms.columns.flat import Flat
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.tensors.layouts import SparsePairs, as_tuple
 
 SparseArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # Values, indices, dense shape.
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from schemas.model import Schema
-from transforms.tensors.layouts import Layouts, check_count
-from transforms.tensors.outputs import PairsOutput, RaggedOutput, SparseOutput
-from transforms.tensors.view import Arrays, View, view_of
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.tensors.layouts import Layouts, check_count
+from seqbeam.transforms.tensors.outputs import PairsOutput, RaggedOutput, SparseOutput
+from seqbeam.transforms.tensors.view import Arrays, View, view_of
 
 
 def to_tensorflow(

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from schemas.model import Schema
-from transforms.dataset.rejects import Rejected, from_fault, from_reject
-from transforms.errors import DataError, UsageError
-from transforms.parsing.parser import Parsed, Parser
-from transforms.records.batches import UnitReader, whole
-from transforms.records.shards import Shard, match_shards
-from transforms.storage.schemes import storage_for
-from transforms.tensors.batching import (
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.columns.flat import columns_with_provenance
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.parsing.parser import Parsed, Parser
+from seqbeam.transforms.parsing.rejects import Rejected, from_fault, from_reject
+from seqbeam.transforms.records.batches import UnitReader, whole
+from seqbeam.transforms.records.shards import Shard, match_shards
+from seqbeam.transforms.storage.schemes import storage_for
+from seqbeam.transforms.tensors.batching import (
     Batcher,
     Chunk,
     RowQueue,
@@ -24,11 +25,10 @@ from transforms.tensors.batching import (
     bucket_column,
     check_options,
 )
-from transforms.tensors.epochs import LANES
-from transforms.tensors.flat import columns_with_provenance
-from transforms.tensors.layouts import Layouts, as_tuple
-from transforms.tensors.tf_data import dataset_of
-from transforms.tensors.view import View
+from seqbeam.transforms.tensors.epochs import LANES
+from seqbeam.transforms.tensors.layouts import Layouts, as_tuple
+from seqbeam.transforms.tensors.tf_data import dataset_of
+from seqbeam.transforms.tensors.view import View
 
 Path = str | os.PathLike[str]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from transforms.tensors.view import Arrays
+from seqbeam.transforms.tensors.view import Arrays
 
 try:
     import torch

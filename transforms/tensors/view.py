@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from schemas.errors import suggestion
-from schemas.model import Column, Schema
-from transforms.errors import UsageError
-from transforms.tensors.flat import (
+from seqbeam.schemas.errors import suggestion
+from seqbeam.schemas.model import Column, Schema
+from seqbeam.transforms.columns.flat import (
     Flat,
     check_names,
     columns_with_provenance,
@@ -16,8 +15,16 @@ from transforms.tensors.flat import (
     ragged_rank,
     with_words,
 )
-from transforms.tensors.layouts import Layouts, Padded, Ragged, Sparse, SparsePairs, as_tuple
-from transforms.tensors.outputs import (
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.tensors.layouts import (
+    Layouts,
+    Padded,
+    Ragged,
+    Sparse,
+    SparsePairs,
+    as_tuple,
+)
+from seqbeam.transforms.tensors.outputs import (
     Output,
     PaddedOutput,
     PairsOutput,

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import PROJECT, rows
 from tests.numbered_shards import expected_rows, put_input
 from tests.object_stores import tool
-from transforms.storage.local import LocalStorage
 
 pytestmark = pytest.mark.airflow
 DAG_FILE = PROJECT / "deploy/airflow/seqbeam_daily.py"

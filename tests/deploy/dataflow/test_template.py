@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from pipelines import parse
-from pipelines.runners.dataflow import job_name
-from pipelines.runners.options import read_options
+from seqbeam.pipelines import parse
+from seqbeam.pipelines.runners.dataflow import job_name
+from seqbeam.pipelines.runners.options import read_options
 from tests.commands import PROJECT
 
 FOLDER = PROJECT / "deploy/dataflow"

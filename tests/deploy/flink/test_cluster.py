@@ -13,7 +13,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import seqbeam
-from pipelines.runners import portable, staging
+from seqbeam.pipelines.runners import portable, staging
 from tests.commands import PROJECT, command_line, manifest, rejects, rows, run
 from tests.portable_runners import (
     FlinkCluster,
@@ -120,7 +120,7 @@ def test_a_running_job_keeps_a_second_out_and_is_cancelled_by_ctrl_c(cluster, tm
 @pytest.mark.prism
 def test_seqbeam_reaches_a_worker_that_does_not_have_it(cluster, tmp_path):
     python = python_without_seqbeam(tmp_path / "environment")
-    for package in ("seqbeam", "transforms"):
+    for package in ("seqbeam",):
         attempt = subprocess.run([python, "-Ic", f"import {package}"], capture_output=True)
         assert b"ModuleNotFoundError" in attempt.stderr
     report = tmp_path / "report.json"
@@ -128,7 +128,7 @@ def test_seqbeam_reaches_a_worker_that_does_not_have_it(cluster, tmp_path):
     schema = seqbeam.load_schema(tmp_path / "schema.yaml")
 
     def tell(batch):
-        import transforms
+        from seqbeam import transforms
 
         report.write_text(json.dumps([transforms.__file__, batch.to_pylist()]))
 

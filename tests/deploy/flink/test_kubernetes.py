@@ -5,10 +5,10 @@ import re
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, PortableOptions
 from ruamel.yaml import YAML
 
-from pipelines import parse
-from pipelines.command import BAD_DATA, WRONG_USE
-from pipelines.runners import flink
-from pipelines.runners.launch import Launcher
+from seqbeam.pipelines import parse
+from seqbeam.pipelines.cli.command import BAD_DATA, WRONG_USE
+from seqbeam.pipelines.runners import flink
+from seqbeam.pipelines.runners.launch import Launcher
 from tests.commands import PROJECT
 
 FOLDER = PROJECT / "deploy/flink/kubernetes"

@@ -7,10 +7,10 @@ import socket
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from pipelines.runners import dataflow
+from seqbeam.pipelines.runners import dataflow
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import run
 from tests.numbered_shards import put_input
-from transforms.storage.local import LocalStorage
 
 PATHS = ["--input=gs://data/in", "--schema=gs://data/schema.yaml", "--output=gs://data/out"]
 CLOUD = ["--project=my-project", "--region=europe-west4", "--temp_location=gs://scratch/temp"]

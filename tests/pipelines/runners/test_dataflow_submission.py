@@ -10,6 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from apache_beam.internal.gcp.auth import _Credentials
 
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.commands import PROJECT, run
 from tests.dataflow_service import (
     DONE,
@@ -22,7 +23,6 @@ from tests.dataflow_service import (
 )
 from tests.numbered_shards import expected_rows, put_input, shard, stored_rows
 from tests.object_stores import Answer, running_store
-from transforms.storage.schemes import storage_for
 
 pytestmark = pytest.mark.dataflow
 IMAGE = "europe-west4-docker.pkg.dev/my-project/seqbeam/worker:1"
@@ -99,7 +99,7 @@ def test_without_an_image_the_code_is_staged_for_beams_own(service, flags):
     assert "/beam_python" in pool["workerHarnessContainerImage"]
     (wheel,) = [p["location"] for p in pool["packages"] if p["name"].startswith("seqbeam-")]
     staged = gcs.read(wheel.replace("storage.googleapis.com/", "gs://"))
-    module = "transforms/storage/gcs.py"
+    module = "seqbeam/transforms/storage/gcs.py"
     assert zipfile.ZipFile(io.BytesIO(staged)).read(module) == (PROJECT / module).read_bytes()
 
 

@@ -10,8 +10,8 @@ import pytest
 from apache_beam import __version__ as beam_version
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from pipelines.runners import portable
-from transforms.errors import UsageError
+from seqbeam.pipelines.runners import portable
+from seqbeam.transforms.errors import UsageError
 
 
 class Rest(BaseHTTPRequestHandler):

@@ -1,7 +1,7 @@
 import pytest
 
-from pipelines.runners.options import read_options, runner_kind
-from transforms.errors import UsageError
+from seqbeam.pipelines.runners.options import read_options, runner_kind
+from seqbeam.transforms.errors import UsageError
 
 
 def read(line):

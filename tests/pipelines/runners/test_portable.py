@@ -4,8 +4,8 @@ import sys
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from pipelines.runners import portable
-from transforms.errors import UsageError
+from seqbeam.pipelines.runners import portable
+from seqbeam.transforms.errors import UsageError
 
 REMOTE = ["gs://bucket/out", "gs://bucket/in"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 
-from pipelines.runners.staging import ship_code
+from seqbeam.pipelines.runners.staging import ship_code
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -29,7 +29,7 @@ def installed(tmp_path_factory):
 
 def test_pip_installs_every_source_file_and_the_requirements(installed):
     def sources(root):
-        packages = [root / name for name in ("pipelines", "schemas", "seqbeam", "transforms")]
+        packages = [root / "seqbeam" / name for name in ("pipelines", "schemas", "transforms", "")]
         files = [path for package in packages for path in package.rglob("[!.]*.*")]
         return {
             path.relative_to(root): path.read_bytes() for path in files if path.suffix != ".pyc"
@@ -42,7 +42,7 @@ def test_pip_installs_every_source_file_and_the_requirements(installed):
 
 def test_an_install_with_no_source_tree_ships_the_same_wheel(installed, tmp_path):
     script = (
-        "import shutil, sys; from pipelines.runners import staging as s\n"
+        "import shutil, sys; from seqbeam.pipelines.runners import staging as s\n"
         "s.ship_code(options := s.PipelineOptions([]))\n"
         "shutil.copy(*options.view_as(s.SetupOptions).extra_packages, sys.argv[1])\n"
         "print(s.__file__)"

@@ -4,10 +4,10 @@ import pytest
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from schemas.errors import SchemaError
-from schemas.formats import schema_from_bytes
-from schemas.model import Feature
-from schemas.tfmd.messages import schema_from_tfmd
+from seqbeam.schemas.errors import SchemaError
+from seqbeam.schemas.formats import schema_from_bytes
+from seqbeam.schemas.model import Feature
+from seqbeam.schemas.tfmd.messages import schema_from_tfmd
 
 ALWAYS = "presence { min_fraction: 1 min_count: 1 }"
 ONE = f"{ALWAYS} shape {{}}"

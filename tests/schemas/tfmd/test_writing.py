@@ -7,10 +7,10 @@ from tfx_bsl.coders.sequence_example_coder import SequenceExamplesToRecordBatchD
 from tfx_bsl.public import tfxio
 from tfx_bsl.tfxio import tensor_representation_util
 
-from schemas.formats import schema_from_bytes, schema_to_bytes
-from schemas.tfmd.messages import schema_to_tfmd
-from schemas.tfmd.writing import to_tfmd
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas.formats import schema_from_bytes, schema_to_bytes
+from seqbeam.schemas.tfmd.messages import schema_to_tfmd
+from seqbeam.schemas.tfmd.writing import to_tfmd
+from seqbeam.schemas.yaml_format import from_yaml
 from tests.records import frames, record
 from tests.schemas.strategies import schemas
 

@@ -5,17 +5,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from schemas import dtypes
-from schemas.arrow import arrow_schema
-from schemas.model import Feature, Schema
-from schemas.yaml_format import from_yaml
+from seqbeam.schemas import dtypes
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.schemas.yaml_format import from_yaml
+from seqbeam.transforms.encoding.encoder import Encoder, encode_rows
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.parsing.parser import parse_records
 from tests.records import read_record, record
-from transforms.encoding.encoder import Encoder, encode_rows
-from transforms.errors import DataError
-from transforms.parsing.parser import parse_records
 
 
 def one_feature(section="context", **settings):

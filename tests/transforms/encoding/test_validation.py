@@ -1,8 +1,8 @@
 import pyarrow as pa
 
 from seqbeam import Schema, parse_records
+from seqbeam.transforms.encoding.validation import Validator
 from tests.records import record
-from transforms.encoding.validation import Validator
 
 SCHEMA = Schema(
     context={

@@ -4,13 +4,13 @@ import pytest
 import tensorflow as tf
 
 from seqbeam import Loader, Schema, parse_records, save_schema
+from seqbeam.transforms.dataset import formats
+from seqbeam.transforms.parsing import growth
+from seqbeam.transforms.parsing.parser import Parser
+from seqbeam.transforms.tensors import batching
 from tests.commands import manifest, rejects, run
 from tests.published import read_table
 from tests.records import frames, record
-from transforms.dataset import formats
-from transforms.parsing import growth
-from transforms.parsing.parser import Parser
-from transforms.tensors import batching
 
 WIDE = {"type": "float32", "shape": [1000]}
 ZEROS = tf.make_tensor_proto(0.0, shape=[1000]).SerializeToString()

@@ -9,8 +9,8 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.example.feature_pb2 import Feature, FeatureList
 
 from seqbeam import Schema, parse_records
+from seqbeam.transforms.parsing.messages import Names
 from tests.records import read_record, record
-from transforms.parsing.messages import Names
 
 TYPES = {"i": "int64", "f": "float32", "b": "bytes"}
 SCHEMA = Schema(

@@ -3,16 +3,15 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from tensorflow.core.example.feature_pb2 import Feature as RawFeature
 
 import seqbeam
 from seqbeam import DataError, Feature, Schema, parse_records
+from seqbeam.transforms.encoding.validation import Validator
+from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp
+from seqbeam.transforms.parsing.parser import Parser
 from tests.records import read_record, record
-from transforms.encoding.validation import Validator
-from transforms.parsing.native import NativeOp
-from transforms.parsing.parser import Parser
 
 ABSENT = object()
 

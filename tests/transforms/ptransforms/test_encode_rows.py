@@ -3,9 +3,9 @@ import pyarrow as pa
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
-from schemas.model import Feature, Schema
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.transforms.ptransforms.encode_rows import EncodeRows
 from tests.records import record
-from transforms.ptransforms.encode_rows import EncodeRows
 
 SCHEMA = Schema(context={"id": Feature(type="int64")})
 

@@ -7,9 +7,9 @@ from apache_beam.metrics import MetricsFilter
 from apache_beam.testing.util import assert_that, equal_to
 
 import seqbeam
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.numbered_shards import expected_rows, put_input
 from tests.records import record
-from transforms.storage.local import LocalStorage
 
 SCHEMA = seqbeam.Schema(
     context={"id": {"type": "int64", "min": 0}}, sequence={"clicks": {"type": "int64"}}

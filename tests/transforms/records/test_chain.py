@@ -3,12 +3,18 @@ from typing import NamedTuple
 
 import pytest
 
+from seqbeam.transforms.records import chain
+from seqbeam.transforms.records.batches import UnitReader
+from seqbeam.transforms.records.shards import match_shards
+from seqbeam.transforms.records.units import (
+    Range,
+    Unit,
+    cut_units,
+    default_unit_bytes,
+    splittable_shards,
+)
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.records import frames, header
-from transforms.records import chain
-from transforms.records.batches import UnitReader
-from transforms.records.shards import match_shards
-from transforms.records.units import Range, Unit, cut_units, default_unit_bytes, splittable_shards
-from transforms.storage.schemes import storage_for
 
 NESTED = frames([b"one", b"pad" + frames([b"inner", b"", b"frames"]), frames([b"x"] * 3), b"last"])
 FILES = {

@@ -7,11 +7,11 @@ import zlib
 
 import pytest
 
+from seqbeam.transforms.records import framing, reader
+from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of, open_stream
+from seqbeam.transforms.records.reader import Fault, FrameReader
+from seqbeam.transforms.records.window import Window
 from tests.records import checksum, frames, header
-from transforms.records import framing, reader
-from transforms.records.compression import HEAD_BYTES, compression_of, open_stream
-from transforms.records.reader import Fault, FrameReader
-from transforms.records.window import Window
 
 PAYLOADS = [random.Random(size).randbytes(size) for size in (9, 0, 31, 1, 60, 17)]
 FILE = frames(PAYLOADS)

@@ -3,10 +3,10 @@ import os
 
 import pytest
 
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.records.shards import check_readable, match_shards
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.records import frames
-from transforms.errors import UsageError
-from transforms.records.shards import check_readable, match_shards
-from transforms.storage.schemes import storage_for
 
 
 @pytest.fixture

@@ -6,13 +6,12 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from schemas.arrow import arrow_schema
-from schemas.model import Feature, Schema
-from transforms.statistics.collector import WIDE_FEATURES, Collector
-from transforms.statistics.figures import figures_of
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.transforms.statistics.collector import WIDE_FEATURES, Collector
+from seqbeam.transforms.statistics.figures import figures_of
 
 COUNT = 400_000
 STREAMS = {

@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.object_stores import Answer, running_store
 from tests.transforms.storage.conformance import Conformance, names
-from transforms.storage.schemes import storage_for
 
 pytestmark = pytest.mark.storage
 LARGE = random.Random(1).randbytes(20 << 20)
@@ -226,7 +226,7 @@ def test_beams_s3_options_sign_the_request(store, root):
 
 def test_neither_beam_nor_tensorflow_is_imported(store, storage, root):
     script = (
-        "import sys; from transforms.storage.schemes import storage_for\n"
+        "import sys; from seqbeam.transforms.storage.schemes import storage_for\n"
         f"storage_for({root!r}, {store.options!r}).write('{root}/file', b'x')\n"
         "assert not {'apache_beam', 'tensorflow'} & set(sys.modules)"
     )

@@ -1,7 +1,7 @@
 import pytest
 
+from seqbeam.transforms.storage.schemes import storage_for
 from tests.transforms.storage.conformance import Conformance
-from transforms.storage.schemes import storage_for
 
 
 class TestLocalDisk(Conformance):

@@ -3,10 +3,9 @@ import random
 import threading
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from transforms.storage.ranged import open_ranged
+from seqbeam.transforms.storage.ranged import open_ranged
 
 KIB, MIB = 1 << 10, 1 << 20
 DATA = random.Random(0).randbytes(2 * MIB)

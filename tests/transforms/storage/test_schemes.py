@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from transforms.errors import UsageError
-from transforms.storage.schemes import storage_for
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.storage.schemes import storage_for
 
 
 def test_s3_without_its_extra_says_what_to_install(monkeypatch):

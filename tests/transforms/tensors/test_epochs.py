@@ -1,9 +1,8 @@
 import itertools
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from transforms.tensors.epochs import Epochs
+from seqbeam.transforms.tensors.epochs import Epochs
 
 
 @st.composite

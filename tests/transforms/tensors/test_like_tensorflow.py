@@ -5,16 +5,15 @@ import math
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
-from schemas.model import Feature, Schema
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.parsing.parser import parse_records
+from seqbeam.transforms.tensors.layouts import Padded, Ragged, Sparse, SparsePairs
+from seqbeam.transforms.tensors.tf_data import to_tensorflow
+from seqbeam.transforms.tensors.view import to_numpy
 from tests.records import record
-from transforms.errors import DataError
-from transforms.parsing.parser import parse_records
-from transforms.tensors.layouts import Padded, Ragged, Sparse, SparsePairs
-from transforms.tensors.tf_data import to_tensorflow
-from transforms.tensors.view import to_numpy
 
 VALUES = {
     "int64": st.integers(-(2**63), 2**63 - 1),

@@ -7,13 +7,13 @@ import threading
 import pyarrow as pa
 import pytest
 
-from schemas.model import Feature, Schema
+from seqbeam.schemas.model import Feature, Schema
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.tensors import batching
+from seqbeam.transforms.tensors.layouts import Padded, Ragged, Sparse
+from seqbeam.transforms.tensors.loader import Loader
 from tests.published import publish, session, session_shards, write_shards
 from tests.records import record
-from transforms.errors import DataError, UsageError
-from transforms.tensors import batching
-from transforms.tensors.layouts import Padded, Ragged, Sparse
-from transforms.tensors.loader import Loader
 
 ALL = list(range(100))
 
@@ -215,7 +215,7 @@ def test_a_wrong_argument_is_named(output, options, message):
 def test_numpy_batches_import_neither_tensorflow_nor_beam(output):
     code = """
 import sys
-from transforms.tensors.loader import Loader
+from seqbeam.transforms.tensors.loader import Loader
 batches = iter(Loader(sys.argv[1], 3, epochs=None))
 print(next(batches)["id"], {"tensorflow", "apache_beam", "torch"} & set(sys.modules))
 """

@@ -2,12 +2,12 @@
 
 import pytest
 
+from seqbeam.transforms.storage.schemes import storage_for
+from seqbeam.transforms.tensors.loader import Loader
+from seqbeam.transforms.tensors.tfrecords import tfrecord_dataset
 from tests.commands import run
 from tests.object_stores import running_store
 from tests.published import session
-from transforms.storage.schemes import storage_for
-from transforms.tensors.loader import Loader
-from transforms.tensors.tfrecords import tfrecord_dataset
 
 pytestmark = pytest.mark.storage
 

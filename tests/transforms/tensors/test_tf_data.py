@@ -1,9 +1,9 @@
 import pytest
 import tensorflow as tf
 
+from seqbeam.transforms.tensors.layouts import Padded, Sparse, SparsePairs
+from seqbeam.transforms.tensors.loader import Loader
 from tests.published import session
-from transforms.tensors.layouts import Padded, Sparse, SparsePairs
-from transforms.tensors.loader import Loader
 
 
 def ids(dataset):

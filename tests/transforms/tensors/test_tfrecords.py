@@ -3,12 +3,12 @@ import gzip
 import pytest
 import tensorflow as tf
 
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.tensors.layouts import Padded, Sparse
+from seqbeam.transforms.tensors.loader import Loader
+from seqbeam.transforms.tensors.tfrecords import tfrecord_dataset
 from tests.published import SESSIONS, session_record, session_shards, write_shards
 from tests.records import frames, record
-from transforms.errors import UsageError
-from transforms.tensors.layouts import Padded, Sparse
-from transforms.tensors.loader import Loader
-from transforms.tensors.tfrecords import tfrecord_dataset
 
 ALL = list(range(100))
 

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs the torch 
 SCRIPT = """
 import json, sys, warnings
 from torch.utils.data import DataLoader
-from transforms.tensors.layouts import Padded
-from transforms.tensors.loader import Loader
+from seqbeam.transforms.tensors.layouts import Padded
+from seqbeam.transforms.tensors.loader import Loader
 
 warnings.filterwarnings("error", ".*not writable")
 

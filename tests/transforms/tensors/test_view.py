@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from schemas.arrow import arrow_schema
-from schemas.yaml_format import from_yaml
-from transforms.errors import DataError, UsageError
-from transforms.tensors.layouts import Padded, Ragged, Sparse, SparsePairs
-from transforms.tensors.view import to_numpy
+from seqbeam.schemas.arrow import arrow_schema
+from seqbeam.schemas.yaml_format import from_yaml
+from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.tensors.layouts import Padded, Ragged, Sparse, SparsePairs
+from seqbeam.transforms.tensors.view import to_numpy
 
 SCHEMA = from_yaml("""
 context:

@@ -1,1 +1,0 @@
-"""The commands, each run as `python -m pipelines.NAME` or `seqbeam NAME`."""

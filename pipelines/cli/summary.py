@@ -1,0 +1,132 @@
+"""The closing summary of a run, for people and for schedulers."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.cli.terminal import size
+from seqbeam.schemas.errors import nearest
+from seqbeam.transforms.dataset.manifest import Manifest
+from seqbeam.transforms.storage.protocol import join
+from seqbeam.transforms.words import plural
+
+Status = Literal["published", "unchanged", "refused", "submitted", "translated"]
+
+_REASONS_SHOWN = 5
+_NAMES_SHOWN = 8
+_HEADLINES = {
+    "published": "Published {}",
+    "unchanged": "Already published, and unchanged: {}",
+    "refused": "Not published: {}",
+    "submitted": "Submitted. The job will publish {}, or fail.",
+    "translated": "Translated, and nothing submitted for {}",
+}
+_JSON_KEYS = {
+    "records",
+    "rejected_by_reason",
+    "reject_examples",
+    "damaged",
+    "units",
+    "trial",
+    "unknown_features",
+    "empty_features",
+}
+
+
+class Outcome(NamedTuple):
+    status: Status
+    manifest: Manifest | None = None
+    refusals: Sequence[str] = ()
+
+
+def show(outcome: Outcome, output: str, seconds: float, as_json: bool) -> None:
+    if as_json:
+        terminal.say(json.dumps(_fields(outcome, output, seconds)))
+        return
+    headline = _HEADLINES[outcome.status].format(output)
+    if outcome.status == "published":
+        headline += f" in {seconds:,.1f} s"
+    rows = _rows(outcome.manifest, output) if outcome.manifest else ()
+    lines = [f"  {label:<9} {text}" for label, text in rows]
+    terminal.say(headline, *lines, to_stderr=bool(outcome.refusals))
+
+
+def _fields(outcome: Outcome, output: str, seconds: float) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "status": outcome.status,
+        "output": output,
+        "seconds": round(seconds, 2),
+        "refusals": list(outcome.refusals),
+    }
+    if manifest := outcome.manifest:
+        fields |= manifest.model_dump(include=_JSON_KEYS) | {
+            "shards": len(manifest.inputs),
+            "input_bytes": sum(shard.bytes for shard in manifest.inputs),
+            "parts": len(manifest.files),
+            "output_bytes": sum(part.bytes for part in manifest.files),
+        }
+    return fields
+
+
+def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:
+    records, damaged, units = manifest.records, manifest.damaged, manifest.units
+    shards = plural(len(manifest.inputs), "shard")
+    input_size = size(sum(shard.bytes for shard in manifest.inputs))
+    if manifest.trial:
+        yield "trial", f"only the first {shards}, by --limit_shards"
+    yield "read", f"{plural(records.read, 'record')} from {shards} ({input_size})"
+    if manifest.files:
+        output_size = size(sum(part.bytes for part in manifest.files))
+        parts = plural(len(manifest.files), "part")
+        yield "written", f"{plural(records.written, 'record')} to {parts} ({output_size})"
+    if units.reused:
+        yield "reused", f"{units.reused:,} of {plural(units.total, 'unit')} from an earlier run"
+    if records.rejected:
+        yield "rejected", f"{plural(records.rejected, 'record')} ({_share(manifest)})"
+        for reason, count in list(manifest.rejected_by_reason.items())[:_REASONS_SHOWN]:
+            yield from _example(manifest, reason, f"{count:,} {reason}")
+        if more := list(manifest.rejected_by_reason)[_REASONS_SHOWN:]:
+            yield "", f"and fewer of: {', '.join(more)}"
+    if damaged.spans:
+        unread = sum(shard.unread_bytes for shard in manifest.inputs)
+        beyond = f", and {size(unread)} that could not be decompressed" if unread else ""
+        yield "damaged", f"{size(damaged.bytes)} in {plural(damaged.spans, 'span')}{beyond}"
+        yield from _example(manifest, "damaged", "the first")
+    if manifest.rejected_files:
+        yield "rejects", f"in {join(output, manifest.rejected_files[0].path.rpartition('/')[0])}"
+    if manifest.skipped:
+        yield "skipped", _some([f"{file.path} ({file.reason})" for file in manifest.skipped], 2)
+    if manifest.unknown_features:
+        settings = manifest.run.settings
+        is_copy = (settings.command, settings.format) == ("parse", "tfrecord")
+        fate = "copied unchecked" if is_copy else "left out"
+        yield "unknown", f"not in the schema, so {fate}: {_some(manifest.unknown_features)}"
+    if manifest.empty_features:
+        shown = [_with_hint(name, manifest) for name in manifest.empty_features[:_NAMES_SHOWN]]
+        yield "empty", f"never had a value: {_some(shown + manifest.empty_features[len(shown) :])}"
+    if "_report.html" in manifest.other_files:
+        yield "report", join(output, "_report.html")
+
+
+def _example(manifest: Manifest, reason: str, lead: str) -> Iterator[tuple[str, str]]:
+    example = manifest.reject_examples[reason]
+    place = "row" if manifest.run.settings.command == "encode" else "byte"
+    yield "", f"{lead}, as in {example.file} at {place} {example.offset:,}:"
+    yield "", f"  {example.message}"
+
+
+def _share(manifest: Manifest) -> str:
+    return f"{100 * manifest.records.rejected / manifest.records.read:.3g}%"
+
+
+def _with_hint(name: str, manifest: Manifest) -> str:
+    if name in manifest.unknown_features:
+        return f"{name} (the records have it in the other of context and sequence)"
+    meant = nearest(name, manifest.unknown_features)
+    return f"{name} (did you mean {meant}?)" if meant else name
+
+
+def _some(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,116 @@
+"""One column as flat values and row splits, to and from nested Arrow lists.
+
+A cell is what one `tf.train.Feature` holds: a record's context feature, or one step of its list.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqbeam.schemas.arrow import column_type, value_type
+from seqbeam.schemas.model import Column, Feature
+
+
+def splits_of(counts: np.ndarray) -> np.ndarray:
+    splits = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=splits[1:])
+    return splits
+
+
+def owners(splits: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The row of `splits` in which each position lies."""
+    return np.searchsorted(splits, positions, side="right") - 1
+
+
+@dataclass(frozen=True)
+class Cells:
+    values: pa.Array
+    counts: np.ndarray  # Values in each cell; 0 is "no value".
+    steps: np.ndarray | None = None  # Cells in each record; None for context, which has one.
+
+    def cells_of(self, values: np.ndarray) -> np.ndarray:
+        return owners(splits_of(self.counts), values)
+
+    def records_of(self, cells: np.ndarray) -> np.ndarray:
+        return cells if self.steps is None else owners(splits_of(self.steps), cells)
+
+    def keep(self, records: np.ndarray) -> "Cells":
+        """Only the records where the mask is true."""
+        cells = records if self.steps is None else np.repeat(records, self.steps)
+        return Cells(
+            self.values.filter(pa.array(np.repeat(cells, self.counts))),
+            self.counts[cells],
+            None if self.steps is None else self.steps[records],
+        )
+
+
+def to_column(cells: Cells, column: Column) -> pa.Array:
+    """The typed, nested array of cells that have passed the rules, with their gaps filled."""
+    feature = column.feature
+    cells = replace(cells, values=_as_declared(cells.values, feature))
+    has_gaps = not feature.is_ragged and not cells.counts.all()
+    if has_gaps and feature.default is not None:
+        cells, has_gaps = _with_defaults(cells, feature), False
+    array = cells.values
+    for size in reversed(feature.shape[1:]):
+        assert size is not None
+        array = _nest(array, np.arange(0, len(array) + 1, size))
+    gaps = pa.array(cells.counts == 0) if has_gaps else None
+    if feature.shape:
+        row_size = feature.fixed_size // (feature.shape[0] or 1)
+        array = _nest(array, splits_of(cells.counts) // row_size, gaps)
+    elif has_gaps:
+        array = array.take(pa.array(np.cumsum(cells.counts) - 1, mask=cells.counts == 0))
+    return array if cells.steps is None else _nest(array, splits_of(cells.steps))
+
+
+def from_column(array: pa.Array, column: Column) -> Cells:
+    """The inverse of `to_column`, for an array of the column's type. A null is no value.
+
+    Raises ValueError where an inner dimension has another size or holds a null.
+    """
+    if array.type != column_type(column):
+        raise ValueError(f"expected the type {column_type(column)}, found {array.type}")
+    shape, steps = column.feature.shape, None
+    if column.is_sequence:
+        steps, array = lengths_of(array), array.flatten()
+    if not shape and not array.null_count:
+        return Cells(array, np.ones(len(array), np.int64), steps)
+    if not shape:
+        counts = array.is_valid().to_numpy(zero_copy_only=False).astype(np.int64)
+        return Cells(array.drop_null(), counts, steps)
+    counts, array = lengths_of(array), array.flatten()
+    for size in shape[1:]:
+        if (lengths_of(array) != size).any():
+            raise ValueError(f"an inner list does not have {size} values, as {list(shape)} needs")
+        counts, array = counts * size, array.flatten()
+    if array.null_count:
+        raise ValueError("a list holds a null among its values, which a record cannot express")
+    return Cells(array, counts, steps)
+
+
+def lengths_of(lists: pa.Array) -> np.ndarray:
+    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _nest(items: pa.Array, splits: np.ndarray, nulls: pa.Array | None = None) -> pa.Array:
+    return pa.ListArray.from_arrays(pa.array(splits.astype(np.int32)), items, mask=nulls)
+
+
+def _as_declared(values: pa.Array, feature: Feature) -> pa.Array:
+    declared = value_type(feature)
+    if values.type == declared:
+        return values
+    return values.view(declared) if feature.type == "string" else values.cast(declared, safe=False)
+
+
+def _with_defaults(cells: Cells, feature: Feature) -> Cells:
+    size = feature.fixed_size
+    blocks = np.cumsum(cells.counts > 0)
+    blocks[cells.counts == 0] = 0  # Block 0 is the default.
+    default = pa.array(feature.default_values, cells.values.type)
+    positions = (blocks[:, None] * size + np.arange(size)).ravel()
+    values = pa.concat_arrays([default, cells.values]).take(pa.array(positions))
+    return Cells(values, np.full(len(blocks), size), cells.steps)

@@ -1,0 +1,1 @@
+"""The file formats of parts, each with its writer and reader."""

@@ -1,0 +1,1 @@
+"""The decoder that runs TensorFlow's native op."""

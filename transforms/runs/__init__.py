@@ -1,0 +1,1 @@
+"""How a run is planned, resumed, proved and committed."""

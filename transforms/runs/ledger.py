@@ -1,0 +1,75 @@
+"""Counts where each byte of a unit went, as its batches go by."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from seqbeam.transforms.dataset.manifest import RejectExample
+from seqbeam.transforms.dataset.rejects import example_of
+from seqbeam.transforms.parsing.reading import Piece
+from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.records.batches import Extent
+from seqbeam.transforms.records.units import Unit
+from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Tally
+
+_FIELDS = ("records", "accepted_bytes", "rejected_bytes", "damaged_bytes", "unread_bytes")
+_MAX_NAME_LENGTH = 256
+
+
+class Ledger:
+    def __init__(self, unit: Unit) -> None:
+        self._counts = {name: np.zeros(len(unit.ranges), np.int64) for name in _FIELDS}
+        self._reasons: Counter[str] = Counter()
+        self._examples: dict[str, RejectExample] = {}
+        self._charged_bytes = self._growth_bytes = 0
+        self._unknown: list[str] = []
+        self._filled: set[str] = set()
+
+    def add(self, piece: Piece) -> None:
+        batch, parsed, counts = piece.batch, piece.parsed, self._counts
+        np.add.at(counts["records"], batch.ranges, 1)
+        np.add.at(counts["accepted_bytes"], batch.ranges, batch.frame_sizes * parsed.accepted)
+        for index, fault in batch.faults:
+            if fault.reason == "damaged":
+                counts["unread_bytes"][index] += fault.unread_bytes
+                self._charged_bytes += max(1, fault.length + fault.unread_bytes)
+            else:
+                counts["records"][index] += 1
+        for index, rejected in piece.rejected:
+            self._count(index, rejected)
+        self._growth_bytes += parsed.growth_bytes
+        self._filled |= parsed.filled_columns
+        if parsed.unknown_features:
+            names = {name[:_MAX_NAME_LENGTH] for name in parsed.unknown_features}
+            self._unknown = sorted(names.union(self._unknown))[:MAX_UNKNOWN_FEATURES]
+
+    def _count(self, index: int, row: Rejected) -> None:
+        self._counts["damaged_bytes" if row.reason == "damaged" else "rejected_bytes"][index] += (
+            row.length
+        )
+        self._reasons[row.reason] += 1
+        if row.reason not in self._examples:
+            self._examples[row.reason] = example_of(row)
+
+    def receipt_fields(self, extents: list[Extent], features: dict[str, str]) -> dict[str, Any]:
+        """`features` gives the key of each declared column."""
+        tallies = [
+            Tally(
+                compression=extent.compression,
+                uncompressed_bytes=extent.end - extent.start,
+                **{name: int(counts[index]) for name, counts in self._counts.items()},
+            )
+            for index, extent in enumerate(extents)
+        ]
+        return {
+            "start": extents[0].start,
+            "end": extents[-1].end,
+            "tallies": tallies,
+            "rejected_by_reason": self._reasons,
+            "reject_examples": self._examples,
+            "charged_bytes": self._charged_bytes,
+            "growth_bytes": self._growth_bytes,
+            "unknown_features": self._unknown,
+            "empty_features": [key for name, key in features.items() if name not in self._filled],
+        }
