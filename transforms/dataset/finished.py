@@ -1,5 +1,6 @@
 """Opens a published output of records, to read its rows back."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,7 +40,12 @@ def open_finished(storage: Storage, folder: str, formats: Sequence[str]) -> Fini
         raise DataError(
             f"{path} is missing or has changed. Restore it, or parse again with --overwrite."
         )
-    return Finished(manifest, schema_from_bytes(stored, path)[0])
+    return Finished(manifest, _parsed_schema(stored))
+
+
+@functools.lru_cache(maxsize=16)  # A year of daily outputs has few schemas, and YAML is slow.
+def _parsed_schema(stored: bytes) -> Schema:
+    return schema_from_bytes(stored, SCHEMA)[0]
 
 
 def part_fault(folder: str, part: File, problem: str) -> DataError:

@@ -133,7 +133,7 @@ class _Matcher:
         )
         self._refuse_if_in_output(folder or ".")
         listing = self._list(folder, self._pattern[folder_end:prefix_end])
-        matched = (e for e in listing if _glob_matches(parts, e.path[folder_end:].split("/")))
+        matched = (e for e in listing if glob_matches(parts, e.path[folder_end:].split("/")))
         return self._unskipped(matched, folder, parts)
 
     def _list(self, folder: str, prefix: str) -> Iterator[Entry]:
@@ -183,7 +183,7 @@ class _Matcher:
             )
 
 
-def _glob_matches(parts: Sequence[str], names: Sequence[str]) -> bool:
+def glob_matches(parts: Sequence[str], names: Sequence[str]) -> bool:
     """Whether the parts of a glob match a file, or a folder that holds it.
 
     A last name that is empty stands for whatever its folder may hold.
@@ -191,8 +191,8 @@ def _glob_matches(parts: Sequence[str], names: Sequence[str]) -> bool:
     if not parts or not any(names):
         return not parts or bool(names)
     if parts[0] == "**":
-        return any(_glob_matches(parts[1:], names[skip:]) for skip in range(len(names)))
-    return fnmatch.fnmatchcase(names[0], parts[0]) and _glob_matches(parts[1:], names[1:])
+        return any(glob_matches(parts[1:], names[skip:]) for skip in range(len(names)))
+    return fnmatch.fnmatchcase(names[0], parts[0]) and glob_matches(parts[1:], names[1:])
 
 
 def _resolve(path: str) -> str:

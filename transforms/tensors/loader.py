@@ -8,7 +8,6 @@ from typing import Any, Self
 import pyarrow as pa
 
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.records.shards import locate
 from seqbeam.transforms.storage.protocol import in_threads
 from seqbeam.transforms.tensors.batching import (
     Batcher,
@@ -19,7 +18,7 @@ from seqbeam.transforms.tensors.batching import (
     check_options,
 )
 from seqbeam.transforms.tensors.epochs import Epochs, Stretch, Window
-from seqbeam.transforms.tensors.layouts import Layouts, check_count
+from seqbeam.transforms.tensors.layouts import Layouts, as_tuple, check_count
 from seqbeam.transforms.tensors.parts import Parts
 from seqbeam.transforms.tensors.view import Arrays, View
 
@@ -31,7 +30,8 @@ class Loader:
     give the same batches, each time that it is iterated.
 
     Args:
-        output: The folder that `parse` published.
+        output: The folder that `parse` published, or several: a list, a glob, or a folder that
+            holds them.
         batch_size: Records in a batch.
         columns: The columns to read. The default is all.
         layout: Ragged(), Padded() or Sparse() for every column with a ragged axis, or a dict of
@@ -51,7 +51,7 @@ class Loader:
 
     def __init__(
         self,
-        output: str | os.PathLike[str],
+        output: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         batch_size: int,
         *,
         columns: Sequence[str] | None = None,
@@ -69,7 +69,7 @@ class Loader:
     ) -> None:
         check_options(batch_size, epochs, seed, buffer_rows, rank, world_size)
         check_count("start_batch", start_batch, least=0)
-        self._parts = parts = Parts(locate(os.fspath(output)))
+        self._parts = parts = Parts([os.fspath(path) for path in as_tuple(output)])
         self.schema = parts.schema
         view = View(parts.columns, columns, layout)
         bucket = bucket_column(bucket_by, parts.columns)

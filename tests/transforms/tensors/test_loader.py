@@ -12,7 +12,7 @@ from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.tensors import batching
 from seqbeam.transforms.tensors.layouts import Padded, Ragged, Sparse
 from seqbeam.transforms.tensors.loader import Loader
-from tests.published import publish, session, session_shards, write_shards
+from tests.published import publish, session, session_record, session_shards, write_shards
 from tests.records import record
 
 ALL = list(range(100))
@@ -221,3 +221,39 @@ print(next(batches)["id"], {"tensorflow", "apache_beam", "torch"} & set(sys.modu
 """
     printed = subprocess.check_output([sys.executable, "-c", code, output], text=True, timeout=120)
     assert printed == "[0 1 2] set()\n"
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    """Sessions 0 to 99 in three outputs, of which the first has only `id`."""
+    folder = tmp_path_factory.mktemp("days")
+    only_id = Schema(context={"id": Feature(type="int64")})
+    for day, (numbers, options) in enumerate(
+        [(ALL[:30], {"schema": only_id}), (ALL[30:35], {"format": "safetensors"}), (ALL[35:], {})]
+    ):
+        shards = write_shards(folder / f"in{day}", [map(session_record, numbers)])
+        publish(shards, folder / f"table/dt={day}", **options)
+    return folder / "table"
+
+
+def test_several_outputs_are_read_as_one_with_all_their_columns(days):
+    nothing = {"name": None, "box": None, "items": [], "words": []}
+    expected = [session(n) | (nothing if n < 30 else {}) for n in ALL]
+    for outputs in (days, f"{days}/dt=*", sorted(days.iterdir(), reverse=True)):
+        loader = Loader(outputs, 32, layout=Padded())
+        assert [row for batch in loader for row in rows_of(batch)] == expected
+
+
+def test_shuffling_ranks_and_resuming_work_across_outputs(days):
+    options = {"shuffle": True, "buffer_rows": 16, "bucket_by": "items", "world_size": 2}
+    shares = [ids(Loader(days, 8, rank=rank, **options)) for rank in range(2)]
+    assert sorted(number for share in shares for batch in share for number in batch) == ALL
+    assert any(min(batch) < 30 and max(batch) >= 35 for share in shares for batch in share)
+    for start in range(len(shares[1])):
+        assert ids(Loader(days, 8, rank=1, start_batch=start, **options)) == shares[1][start:]
+
+
+def test_a_trial_output_is_read_with_a_warning(shards, tmp_path):
+    with pytest.warns(UserWarning, match="is a trial.*--limit_shards") as caught:
+        Loader(publish(shards, tmp_path, limit_shards=4), 4)
+    assert caught[0].filename == __file__

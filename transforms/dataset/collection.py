@@ -1,0 +1,87 @@
+"""Several finished outputs, such as one for each day, read as one."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.columns.flat import columns_with_provenance
+from seqbeam.transforms.dataset.discovery import find_outputs
+from seqbeam.transforms.dataset.finished import open_finished, part_fault
+from seqbeam.transforms.dataset.manifest import File, Manifest
+from seqbeam.transforms.dataset.union import union_schema, with_columns
+from seqbeam.transforms.formats.table import FORMATS
+from seqbeam.transforms.records.shards import StorageOf
+from seqbeam.transforms.storage.protocol import in_threads, join
+from seqbeam.transforms.storage.schemes import storage_for
+
+
+class Member(NamedTuple):
+    """One output of a collection."""
+
+    folder: str  # The same from any working directory.
+    manifest: Manifest
+    schema: Schema
+
+
+class StoredPart(NamedTuple):
+    member: Member
+    file: File
+
+    @property
+    def location(self) -> str:
+        return join(self.member.folder, self.file.path)
+
+
+class OutputCollection:
+    """The outputs that `patterns` name, as `find_outputs` finds them, with all their columns.
+
+    Only manifests and schemas are read here. `formats` narrows those that are accepted.
+    """
+
+    def __init__(
+        self,
+        patterns: Sequence[str],
+        storage_of: StorageOf = storage_for,
+        formats: Sequence[str] | None = None,
+    ) -> None:
+        readable = formats or [name for name, form in FORMATS.items() if form.holds_columns]
+        self._storage_of = storage_of
+        self.members = in_threads(
+            lambda folder: Member(folder, *open_finished(storage_of(folder), folder, readable)),
+            find_outputs(patterns, storage_of),
+        )
+        self.schema = union_schema({member.folder: member.schema for member in self.members})
+        has_provenance = all(member.manifest.run.settings.provenance for member in self.members)
+        #: By name, with `_file` and `_offset` if every output has them.
+        self.columns = columns_with_provenance(self.schema, ("_file", "_offset") * has_provenance)
+
+    def parts(self) -> list[StoredPart]:
+        """In the order of their rows."""
+        return [
+            StoredPart(member, file)
+            for member in self.members
+            for file in sorted(member.manifest.files, key=lambda file: file.path)
+        ]
+
+    def read(
+        self, part: StoredPart, rows: range, names: Sequence[str], batch_rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        """Those rows and columns of a part. A column that its output lacks has no value."""
+        member, storage = part.member, self._storage_of(part.location)
+        entry = storage.stat(part.location)
+        if entry is None or entry.size != part.file.bytes:
+            problem = "is missing" if entry is None else "has another size"
+            raise part_fault(member.folder, part.file, problem)
+        own = columns_with_provenance(member.schema, names)
+        # With none of the columns, any other still tells whether the rows are there.
+        stored = [own[name] for name in names if name in own] or [member.schema.columns[0]]
+        wanted = [self.columns[name] for name in names]
+        part_format = FORMATS[member.manifest.run.settings.format]
+        try:
+            for batch in part_format.read(storage, entry, stored, rows, batch_rows):
+                yield with_columns(batch, wanted)
+        except (KeyError, OSError, ValueError) as error:  # To Arrow, a bad page is an OSError.
+            problem = f"cannot be read ({str(error).strip()})"
+            raise part_fault(member.folder, part.file, problem) from error
