@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import json
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -11,6 +13,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import pytest
 
@@ -118,8 +121,8 @@ class Store:
         """Also forgets the calls so far, and any `intercept`."""
         name = f"bucket-{uuid.uuid4().hex[:12]}"
         if self.scheme == "gs":
-            json = {"content-type": "application/json"}
-            call = Call("POST", "/storage/v1/b", json, f'{{"name": "{name}"}}'.encode())
+            headers = {"content-type": "application/json"}
+            call = Call("POST", "/storage/v1/b", headers, f'{{"name": "{name}"}}'.encode())
         else:
             call = Call("PUT", f"/{name}", {}, b"")
         assert self.forward(call).status == 200
@@ -128,9 +131,21 @@ class Store:
         return f"{self.scheme}://{name}"
 
     def forward(self, call):
+        with self._one_at_a_time:
+            return Answer(412) if self._wants_absent_what_exists(call) else self._send(call)
+
+    def _wants_absent_what_exists(self, call):
+        """GCS keeps this condition of an upload, and its emulator does not."""
+        upload = re.match(r"/upload(/storage/v1/b/[^/]+/o)\?.*ifGenerationMatch=0\b", call.url)
+        if not upload:
+            return False
+        name = quote(json.loads(re.search(rb"\{.*\}", call.body)[0])["name"], safe="")
+        return self._send(Call("GET", f"{upload[1]}/{name}", {}, b"")).status == 200
+
+    def _send(self, call):
         headers = {name: value for name, value in call.headers.items() if name != "expect"}
         server = http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)
-        with self._one_at_a_time, contextlib.closing(server):
+        with contextlib.closing(server):
             server.request(call.method, call.url, call.body, headers)
             reply = server.getresponse()
             return Answer(reply.status, reply.read(), tuple(reply.getheaders()))

@@ -16,7 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.storage.objects import uploaded_when_whole
-from seqbeam.transforms.storage.protocol import Entry, Storage, in_threads, join
+from seqbeam.transforms.storage.protocol import Entry, Storage, in_threads, join, write_unless_seen
 from seqbeam.transforms.storage.ranged import open_ranged
 
 _AS_STORED = CompressionTypes.UNCOMPRESSED  # Beam would otherwise go by the file's suffix.
@@ -102,6 +102,9 @@ class _BeamStorage:
             with contextlib.suppress(OSError):
                 self.delete([draft])
             raise
+
+    def write_new(self, path: str, data: bytes) -> bool:
+        return write_unless_seen(self, path, data)
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         def move_one(source: str, target: str) -> None:

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
-from google.api_core.exceptions import NotFound, RequestRangeNotSatisfiable
+from google.api_core.exceptions import NotFound, PreconditionFailed, RequestRangeNotSatisfiable
 from google.auth.exceptions import DefaultCredentialsError
 from google.cloud.storage import Blob, Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 from requests.adapters import HTTPAdapter
 
 from seqbeam.transforms.storage import objects
-from seqbeam.transforms.storage.protocol import Entry, in_threads, join
+from seqbeam.transforms.storage.protocol import Entry, holds, in_threads, join
 from seqbeam.transforms.storage.ranged import open_ranged
 
 _DELETES_PER_REQUEST = 100
@@ -60,6 +60,14 @@ class GcsStorage:
 
     def write(self, path: str, data: bytes) -> None:
         _upload(path, io.BytesIO(data), len(data))
+
+    def write_new(self, path: str, data: bytes) -> bool:
+        with _client_for(path) as client, contextlib.suppress(PreconditionFailed):
+            _blob(client, path).upload_from_string(
+                data, content_type=objects.content_type(path), if_generation_match=0
+            )
+            return True
+        return holds(self, path, data)
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         moves = [(source, target) for source, target in pairs if source != target]

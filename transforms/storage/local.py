@@ -2,17 +2,19 @@
 
 import builtins
 import contextlib
+import errno
+import fcntl
 import os
 import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from seqbeam.transforms.storage.protocol import LOCKED, Entry, join
+from seqbeam.transforms.storage.protocol import LOCKED, Entry, holds, join
 
 
 class LocalStorage:
-    """Makes folders as files need them."""
+    """Makes folders as files need them. A file is on the disk before any name promises it."""
 
     def stat(self, path: str) -> Entry | None:
         try:
@@ -58,24 +60,43 @@ class LocalStorage:
             file.seek(start)
             return file.read(-1 if length is None else length)
 
-    def create(self, path: str) -> BinaryIO:
-        _make_parent(path)
-        return builtins.open(path, "wb")
+    @contextlib.contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        _make_folder(_folder_of(path))
+        with builtins.open(path, "wb", buffering=0) as file:
+            # A stream of its own, because some encoders close their sink.
+            with builtins.open(file.fileno(), "wb", closefd=False) as sink:
+                yield sink
+            _sync(file.fileno())
 
     def write(self, path: str, data: bytes) -> None:
-        draft = f"{path}.{uuid.uuid4().hex}.draft"
-        try:
-            with self.create(draft) as file:
-                file.write(data)
+        with self._draft(path, data) as draft:
             os.replace(draft, path)
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(draft)
+
+    def write_new(self, path: str, data: bytes) -> bool:
+        with self._draft(path, data) as draft:
+            try:
+                os.link(draft, path)
+                return True
+            except FileExistsError:
+                pass
+            except OSError:  # FAT, SMB and mounted buckets have no hard links.
+                with _locked(_folder_of(path)):
+                    if not os.path.lexists(path):
+                        os.replace(draft, path)
+                        return True
+        return holds(self, path, data)
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
-        for source, target in pairs:
-            _make_parent(target)
-            os.replace(source, target)
+        folders = {_folder_of(target) for _, target in pairs}
+        for folder in folders:
+            _make_folder(folder)
+        try:
+            for source, target in pairs:
+                os.replace(source, target)
+        finally:  # Whoever resumes finds the moves that were made, and does not make them again.
+            for folder in folders:
+                _sync_folder(folder)
 
     def delete(self, paths: Sequence[str]) -> None:
         for path in paths:
@@ -87,6 +108,62 @@ class LocalStorage:
             with contextlib.suppress(OSError):
                 os.rmdir(parent)
 
+    @contextlib.contextmanager
+    def _draft(self, path: str, data: bytes) -> Iterator[str]:
+        """A whole file beside `path`, to be given that name."""
+        draft = f"{path}.{uuid.uuid4().hex}.draft"
+        try:
+            with self.create(draft) as file:
+                file.write(data)
+            yield draft
+            _sync_folder(_folder_of(path))
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(draft)
 
-def _make_parent(path: str) -> None:
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+
+def _folder_of(path: str) -> str:
+    return os.path.dirname(path) or "."
+
+
+def _make_folder(folder: str) -> None:
+    new = []
+    ancestor = folder
+    while not os.path.lexists(ancestor) and ancestor != ".":
+        new.append(ancestor)
+        ancestor = _folder_of(ancestor)
+    os.makedirs(folder, exist_ok=True)
+    for made in new:
+        _sync_folder(_folder_of(made))
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some mounts have nothing to sync.
+            raise
+
+
+def _sync_folder(folder: str) -> None:
+    # A folder may be writable and not readable, or another run may have emptied and removed it.
+    with contextlib.suppress(PermissionError, FileNotFoundError), _opened(folder) as descriptor:
+        _sync(descriptor)
+
+
+@contextlib.contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Unlike a lock file, this ends with its process. A mount with no locks goes without."""
+    with _opened(folder) as descriptor:
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

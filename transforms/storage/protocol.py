@@ -40,6 +40,13 @@ class Storage(Protocol):
     def write(self, path: str, data: bytes) -> None:
         """Puts a small file, which appears whole or not at all."""
 
+    def write_new(self, path: str, data: bytes) -> bool:
+        """As `write`, but only if there is no file yet. Whether the file now holds `data`.
+
+        Of several at once, one wins. A request that is sent again finds its own bytes, so equal
+        bytes count as success: a caller that must win alone puts a random token in them.
+        """
+
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         """Moves each source over its target, perhaps by a copy and then a delete."""
 
@@ -61,6 +68,20 @@ def is_remote(path: str) -> bool:
 def storage_options_in(pipeline_options: Mapping[str, Any]) -> dict[str, Any]:
     prefixes = ("s3_", "hdfs_", "azure_", "blob_")
     return {name: value for name, value in pipeline_options.items() if name.startswith(prefixes)}
+
+
+def holds(storage: Storage, path: str, data: bytes) -> bool:
+    try:
+        return storage.read(path, 0, len(data) + 1) == data
+    except FileNotFoundError:
+        return False
+
+
+def write_unless_seen(storage: Storage, path: str, data: bytes) -> bool:
+    """`write_new` where the store has no such request: two that look at once may both write."""
+    if storage.stat(path) is None:
+        storage.write(path, data)
+    return holds(storage, path, data)
 
 
 def in_threads(request: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
@@ -19,11 +20,12 @@ from botocore.exceptions import (
 )
 
 from seqbeam.transforms.storage import objects
-from seqbeam.transforms.storage.protocol import Entry, in_threads, join
+from seqbeam.transforms.storage.protocol import Entry, holds, in_threads, join, write_unless_seen
 from seqbeam.transforms.storage.ranged import open_ranged
 
 _DELETES_PER_REQUEST = 1000
 _BODY_ATTEMPTS = 3
+_CONFLICT_ATTEMPTS = 5
 _CONFIG = Config(
     connect_timeout=5,
     max_pool_connections=64,
@@ -96,6 +98,27 @@ class S3Storage:
     def write(self, path: str, data: bytes) -> None:
         with self._client_for(path) as client:
             client.put_object(**_address(path), Body=data, ContentType=objects.content_type(path))
+
+    def write_new(self, path: str, data: bytes) -> bool:
+        request = {"Body": data, "ContentType": objects.content_type(path), "IfNoneMatch": "*"}
+        # Some stores ignore the condition, and would replace a file that has long been there.
+        if self.stat(path):
+            return holds(self, path, data)
+        with self._client_for(path) as client:
+            for attempt in range(1, _CONFLICT_ATTEMPTS + 1):
+                try:
+                    client.put_object(**_address(path), **request)
+                    return True
+                except ClientError as error:
+                    status = _status(error)
+                    if status in (400, 412, 501):
+                        break
+                    if status != 409 or attempt == _CONFLICT_ATTEMPTS:
+                        raise
+                time.sleep(0.05 * 2**attempt)  # Another request for this key is under way.
+        if status == 412:
+            return holds(self, path, data)
+        return write_unless_seen(self, path, data)  # The store refuses the condition itself.
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         moves = [(source, target) for source, target in pairs if source != target]

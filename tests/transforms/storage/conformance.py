@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from seqbeam.transforms.storage.protocol import in_threads
+
 DATA = random.Random(0).randbytes(400_000)
 
 
@@ -26,6 +28,18 @@ class Conformance:
             with storage.open(path) as file:
                 assert file.read() == data
         assert names(storage, root) == ["a/written.gz", "b/created.gz"]
+
+    @pytest.mark.parametrize("data", [b"first", b""])
+    def test_a_new_file_is_written_once_and_equal_bytes_succeed(self, storage, root, data):
+        path = f"{root}/work/plan"
+        assert storage.write_new(path, data) is True
+        written = storage.stat(path)
+        assert storage.write_new(path, b"first, and more") is False
+        assert storage.write_new(path, b"fir") is False
+        assert storage.write_new(path, data) is True
+        assert (list(storage.list(root)), storage.read(path)) == ([written], data)
+        storage.delete([path])
+        assert storage.write_new(path, b"second") is True
 
     def test_a_folder_or_nothing_is_no_file(self, storage, root):
         storage.write(f"{root}/folder/file", b"x")
@@ -124,3 +138,15 @@ class Conformance:
     def test_it_works_after_pickling(self, storage, root):
         storage.write(f"{root}/file", b"x")
         assert pickle.loads(pickle.dumps(storage)).read(f"{root}/file") == b"x"
+
+
+class Exclusive:
+    """What a Storage does that can create a file only if it is absent."""
+
+    def test_of_many_new_files_at_once_one_is_written(self, storage, root):
+        for path in (f"{root}/{number}" for number in range(3)):
+            offers = [(path, b"%d" % offer) for offer in range(8)]
+            won = in_threads(lambda offer: storage.write_new(*offer), offers)
+            assert won.count(True) == 1
+            assert storage.read(path) == b"%d" % won.index(True)
+        assert names(storage, root) == ["0", "1", "2"]

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from seqbeam.transforms.storage.schemes import storage_for
-from tests.object_stores import Answer, running_store
-from tests.transforms.storage.conformance import Conformance, names
+from tests.object_stores import Answer, Call, running_store
+from tests.transforms.storage.conformance import Conformance, Exclusive, names
 
 pytestmark = pytest.mark.storage
 LARGE = random.Random(1).randbytes(20 << 20)
@@ -46,7 +46,7 @@ def downloaded_ranges(store):
     return [call.headers["range"] for call in store.relay.calls if call.is_download]
 
 
-class TestObjectStore(Conformance):
+class TestObjectStore(Conformance, Exclusive):
     pass
 
 
@@ -134,6 +134,36 @@ def test_a_busy_server_is_asked_again(store, storage, root):
     storage.write(f"{root}/file", b"payload")
     assert storage.read(f"{root}/file") == b"payload"
     assert sum(b"payload" in call.body for call in store.relay.calls) == 2
+
+
+def test_a_new_file_whose_answer_was_lost_is_still_ours(store, storage, root):
+    def lose_the_answer(call):
+        store.forward(call)
+        return Answer(503)
+
+    store.intercept = first(1, lambda call: b"payload" in call.body, lose_the_answer)
+    assert storage.write_new(f"{root}/plan", b"payload")
+    assert sum(b"payload" in call.body for call in store.relay.calls) == 2
+
+
+@only("s3")
+@pytest.mark.parametrize("status", [400, 501])
+def test_a_store_that_refuses_the_condition_still_keeps_the_first(store, storage, root, status):
+    store.intercept = lambda call: Answer(status) if "if-none-match" in call.headers else None
+    assert storage.write_new(f"{root}/plan", b"first")
+    assert not storage.write_new(f"{root}/plan", b"second")
+    assert storage.read(f"{root}/plan") == b"first"
+
+
+@only("s3")
+def test_a_new_file_that_meets_another_under_way_asks_again(store, storage, root):
+    def let_the_other_win(call):
+        store.forward(Call("PUT", call.url, {}, b"other"))
+        return Answer(409)
+
+    store.intercept = first(1, lambda call: call.method == "PUT", let_the_other_win)
+    assert not storage.write_new(f"{root}/plan", b"ours")
+    assert storage.read(f"{root}/plan") == b"other"
 
 
 def test_a_download_that_breaks_off_is_made_whole(store, storage, root):
