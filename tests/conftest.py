@@ -13,3 +13,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# No test cuts the power, and waiting for the disk triples those that crash at every step.
+os.fsync = lambda descriptor: None
