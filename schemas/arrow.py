@@ -8,6 +8,8 @@ PROVENANCE = (pa.field("_file", pa.string()), pa.field("_offset", pa.int64()))
 
 
 def value_type(feature: Feature) -> pa.DataType:
+    if feature.unit:
+        return pa.timestamp(feature.unit, "UTC")
     return pa.type_for_alias({"bytes": "binary"}.get(feature.type, feature.type))
 
 

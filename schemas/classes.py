@@ -1,6 +1,7 @@
 """A Schema from annotated classes: plain ones, dataclasses, NamedTuples and the like."""
 
 import dataclasses
+import datetime
 import enum
 import inspect
 import types
@@ -25,6 +26,7 @@ _TYPES: dict[Any, str] = {
     str: "string",
     bytes: "bytes",
     bool: "bool",
+    datetime.datetime: "timestamp",
 }
 _TYPES |= {
     np.dtype(name).type: name for name in (*dtypes.INTEGER_TYPES, *dtypes.FLOAT_TYPES, "bool")
@@ -142,7 +144,7 @@ def _of_type(hint: Any) -> Settings:
         return {"type": _TYPES[hint], "shape": ()}
     raise SchemaError(
         f"a record cannot carry {inspect.formatannotation(hint)}. Use int, float, str, bytes, "
-        "bool, a NumPy number, a Literal or an Enum, or a list or tuple of one of these."
+        "bool, datetime, a NumPy number, a Literal or an Enum, or a list or tuple of one of these."
     )
 
 
@@ -175,6 +177,8 @@ def _checked_default(default: Any, settings: Settings) -> Any:
         allowed = (str, bytes)
     elif type_name in dtypes.FLOAT_TYPES:
         allowed += (float, np.floating)
+    elif type_name == "timestamp":
+        allowed += (datetime.datetime,)
     plain = [_plain(value) for value in values.flat]
     if None not in shape and (
         values.shape != shape or not all(isinstance(v, allowed) for v in plain)

@@ -13,17 +13,22 @@ Scalar = bool | int | float | str | bytes
 INTEGER_TYPES = ("int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8")
 FLOAT_TYPES = ("float32", "float64", "float16")
 BYTES_TYPES = ("bytes", "string")
-TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, *BYTES_TYPES, "bool")
+TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, *BYTES_TYPES, "bool", "timestamp")
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+def dtype_of(type_name: str) -> str:
+    """The type of the plain values: a timestamp is an int64 everywhere but in an Arrow column."""
+    return "int64" if type_name == "timestamp" else type_name
 
 
 def integer_range(type_name: str) -> tuple[int, int]:
     """The least and greatest integer that an integer type or `bool` holds."""
     if type_name == "bool":
         return 0, 1
-    limits = np.iinfo(type_name)
+    limits = np.iinfo(dtype_of(type_name))
     return int(limits.min), int(limits.max)
 
 

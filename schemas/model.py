@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
 
-from seqbeam.schemas import dtypes
+from seqbeam.schemas import dtypes, timestamps
 from seqbeam.schemas.errors import SchemaError, suggestion
 
 _PYARROW_COLUMNS = ("__filename", "__fragment_index", "__batch_index", "__last_in_fragment")
@@ -19,6 +19,7 @@ MAX_SCHEMA_VALUES = 1_000_000  # A small file can repeat a long list by referenc
 
 _KEYWORDS = {
     "type": dtypes.TYPES,
+    "unit": tuple(timestamps.PER_SECOND),
     "decode": ("raw", "tensor"),
     "byte_order": ("little", "big"),
     "unknown_features": ("report", "reject", "ignore"),
@@ -33,6 +34,11 @@ _OTHER_NAMES = {
     "str": "string",
     "text": "string",
     "binary": "bytes",
+    "datetime": "timestamp",
+    "seconds": "s",
+    "milliseconds": "ms",
+    "microseconds": "us",
+    "nanoseconds": "ns",
     "features": "context",
     "feature_lists": "sequence",
     "enum": "values",
@@ -96,6 +102,7 @@ class Feature(_Strict):
     """One context feature, or one step of a feature list. docs/schema.md explains each field."""
 
     type: str
+    unit: Literal["s", "ms", "us", "ns"] | None = None
     shape: tuple[int | None, ...] = ()
     required: bool = True
     default: Any = None
@@ -109,6 +116,16 @@ class Feature(_Strict):
     column: str | None = None
     decode: Literal["raw", "tensor"] | None = None
     byte_order: Literal["little", "big"] = "little"
+
+    @property
+    def dtype(self) -> str:
+        """The type of its cells and tensors: `type`, but int64 for a timestamp."""
+        return dtypes.dtype_of(self.type)
+
+    @property
+    def integer_range(self) -> tuple[int, int]:
+        """The least and greatest value of an integer type, `bool` or `timestamp`."""
+        return timestamps.tick_range(self.unit) if self.unit else dtypes.integer_range(self.type)
 
     @property
     def is_ragged(self) -> bool:
@@ -182,6 +199,8 @@ class Feature(_Strict):
         if isinstance(value, list | tuple) and depth:
             return tuple(self._typed(item, key, depth - 1) for item in value)
         try:
+            if self.unit:
+                return timestamps.to_ticks(value, self.unit)
             return dtypes.to_scalar(value, self.type)
         except SchemaError as error:
             raise SchemaError(error.problem, (key,)) from None
@@ -204,12 +223,20 @@ class Feature(_Strict):
         is_bytes = self.type in dtypes.BYTES_TYPES
         for keys, is_wrong, problem in (
             (("min", "max", "decode"), is_bytes, "needs a numeric type"),
+            (("unit",), self.type != "timestamp", "needs `type: timestamp`"),
+            (("decode",), self.type == "timestamp", "a timestamp is read from an int64_list"),
             (("min_count", "max_count"), not self.is_ragged, "needs a shape that starts with null"),
             (("default",), self.is_ragged, "needs a fixed shape; with null, no value gives []"),
         ):
             for key in keys:
                 if is_wrong and getattr(self, key) is not None:
                     raise SchemaError(f"{problem}. Remove it, or change the feature.", (key,))
+        if self.type == "timestamp" and not self.unit:
+            raise SchemaError(
+                "a timestamp needs the unit that its int64 counts since 1970. Add `unit: s`, or "
+                "ms, us or ns.",
+                ("type",),
+            )
         if self.type in ("float16", "float64") and not self.decode:
             raise SchemaError(
                 f"records carry floats as float32. Use that, or add `decode: raw` or `decode: "

@@ -46,6 +46,8 @@ def from_tfmd(message: schema_pb2.Schema) -> tuple[Schema, list[str]]:
             raise SchemaError("declared twice. Remove one.", location)
         stored_types[location] = feature.type
         extras = annotated(feature, location)
+        if "unit" in extras:
+            feature.ClearField("time_domain")
         sections[section][feature.name] = overlaid(reader.settings(section, feature), extras)
     if not stored_types:
         raise SchemaError("no feature of type INT, FLOAT or BYTES is in use. Is it a TFMD schema?")

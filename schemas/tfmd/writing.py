@@ -11,6 +11,13 @@ from seqbeam.schemas.tfmd.annotations import annotate
 from seqbeam.schemas.tfmd.reading import SEQUENCE, TYPE_OF_KIND, SchemaReader, overlaid
 
 _LARGEST_INTEGER = 2**63 - 1
+_TIME_FORMATS = {
+    "s": "UNIX_SECONDS",
+    "ms": "UNIX_MILLISECONDS",
+    "us": "UNIX_MICROSECONDS",
+    "ns": "UNIX_NANOSECONDS",
+}
+_WITH_TYPE = {"decode", "unit"}  # Some types cannot stand without these.
 _ONLY_ANNOTATED = (
     "TFMD has no exact form for `{}`, so it is in an annotation that only seqbeam reads"
 )
@@ -49,12 +56,12 @@ def to_tfmd(schema: Schema) -> tuple[schema_pb2.Schema, list[str]]:
 def _lost(declared: Feature, read_back: Settings) -> Settings:
     form = {key: getattr(declared, key) for key in ("type", "shape")}
     form = {key: value for key, value in form.items() if value != read_back[key]}
-    found = Feature(**overlaid(read_back, form | declared.model_dump(include={"decode"})))
+    found = Feature(**overlaid(read_back, form | declared.model_dump(include=_WITH_TYPE)))
     # By repr, since NaN is not equal to itself.
     return form | {
         key: value
         for key, value in declared
-        if repr(value) != repr(getattr(found, key)) or (key == "decode" and value)
+        if repr(value) != repr(getattr(found, key)) or (key in _WITH_TYPE and value)
     }
 
 
@@ -87,7 +94,9 @@ def _domain(feature: Feature) -> Settings:
         return {} if least is None and greatest is None else {"float_domain": bounds}
     if feature.type in dtypes.BYTES_TYPES:
         return _string_domain(feature)
-    if feature.type != "int64":
+    if feature.unit and least is None and greatest is None:  # A feature has only one domain.
+        return {"time_domain": {"integer_format": _TIME_FORMATS[feature.unit]}}
+    if feature.dtype != "int64":
         lowest, highest = dtypes.integer_range(feature.type)
         least = lowest if least is None else least
         greatest = highest if greatest is None else greatest

@@ -28,6 +28,8 @@ counts = st.integers(0, 4)
 
 
 def scalars(type_name):
+    if type_name == "timestamp":
+        return st.integers(-(10**10), 10**11)
     if type_name in dtypes.INTEGER_TYPES:
         return st.integers(np.iinfo(type_name).min, np.iinfo(type_name).max)
     if type_name in dtypes.FLOAT_TYPES:
@@ -48,7 +50,10 @@ def features(draw, is_sequence):
     shape = draw(st.sampled_from([(), (1,), (3,), (2, 2), (None,), (None, 1), (None, 2, 3)]))
     settings = {"type": type_name, "shape": shape, "required": draw(st.booleans())}
     value = scalars(type_name)
-    if type_name not in dtypes.BYTES_TYPES:
+    if type_name == "timestamp":
+        settings["unit"] = draw(st.sampled_from(["s", "ms", "us", "ns"]))
+        settings |= bounds(draw, value, "")
+    elif type_name not in dtypes.BYTES_TYPES:
         plain = [] if type_name in ("float16", "float64") else [None, None]
         settings["decode"] = draw(st.sampled_from([*plain, "raw", "tensor"]))
         settings |= bounds(draw, value, "")

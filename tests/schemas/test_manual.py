@@ -24,7 +24,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 def test_the_yaml_examples_are_schemas():
-    assert [len(from_yaml(text).columns) for text in blocks(REFERENCE, "yaml")] == [8, 3]
+    assert [len(from_yaml(text).columns) for text in blocks(REFERENCE, "yaml")] == [8, 1, 3]
 
 
 def test_the_reference_lists_every_setting():

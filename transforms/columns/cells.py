@@ -69,10 +69,13 @@ def to_column(cells: Cells, column: Column) -> pa.Array:
 def from_column(array: pa.Array, column: Column) -> Cells:
     """The inverse of `to_column`, for an array of the column's type. A null is no value.
 
-    Raises ValueError where an inner dimension has another size or holds a null.
+    A timestamp comes as its int64. Raises ValueError where an inner dimension has another size or
+    holds a null.
     """
     if array.type != column_type(column):
         raise ValueError(f"expected the type {column_type(column)}, found {array.type}")
+    if column.feature.unit:
+        array = array.view(_with_leaf(array.type, pa.int64()))
     shape, steps = column.feature.shape, None
     if column.is_sequence:
         steps, array = lengths_of(array), array.flatten()
@@ -93,6 +96,10 @@ def from_column(array: pa.Array, column: Column) -> Cells:
 
 def lengths_of(lists: pa.Array) -> np.ndarray:
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _with_leaf(nested: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+    return pa.list_(_with_leaf(nested.value_type, leaf)) if pa.types.is_list(nested) else leaf
 
 
 def _nest(items: pa.Array, splits: np.ndarray, nulls: pa.Array | None = None) -> pa.Array:

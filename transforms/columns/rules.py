@@ -136,13 +136,14 @@ class ColumnCheck:
             return
         numbers = values.to_numpy(zero_copy_only=False)
         if narrows:
-            low, high = dtypes.integer_range(feature.type)
+            low, high = feature.integer_range
+            fault = f"which no {feature.type} holds. Widen `type`"
+            if feature.unit:
+                fault = f"which in {feature.unit} is outside the years 1 to 9999. Check `unit`"
             self.flag_values(
                 np.flatnonzero((numbers < low) | (numbers > high)),
                 "range",
-                lambda i: (
-                    f"has the value {numbers[i]}, which no {feature.type} holds. Widen `type`"
-                ),
+                lambda i: f"has the value {numbers[i]}, {fault}",
             )
         # NumPy rounds a Python bound to the values' type, so float32(0.1) meets `max: 0.1`.
         for bound, holds in ((least, np.greater_equal), (most, np.less_equal)):
@@ -162,7 +163,7 @@ class ColumnCheck:
             is_known = pc.is_in(values.view(pa.binary()), allowed).to_numpy(zero_copy_only=False)
         else:
             numbers = values.to_numpy(zero_copy_only=False)
-            known = np.array(self._feature.values, self._feature.type)
+            known = np.array(self._feature.values, self._feature.dtype)
             # In one type, or NumPy compares int64 with uint64 by rounding both.
             is_known = np.isin(numbers.astype(known.dtype, copy=False), known)
         self.flag_values(

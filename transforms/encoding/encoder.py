@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from seqbeam.schemas.arrow import value_type
+from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.model import Column, Schema, checked_schema
 from seqbeam.transforms.columns.cells import Cells
 from seqbeam.transforms.columns.rules import ColumnCheck, Rules
@@ -78,8 +78,9 @@ def encode_rows(rows: Rows, schema: Schema) -> list[bytes]:
 
 
 def _default(column: Column) -> pa.Array:
-    declared = pa.binary() if column.feature.type == "string" else value_type(column.feature)
-    return pa.array(column.feature.default_values, declared)
+    feature = column.feature
+    declared = pa.binary() if feature.type in BYTES_TYPES else feature.dtype
+    return pa.array(feature.default_values, declared)
 
 
 def _default_breaks_rules(column: Column) -> bool:

@@ -93,4 +93,6 @@ def _can_cast(found: pa.DataType, wanted: pa.DataType) -> bool:
         return isinstance(found, _LISTS) and _can_cast(found.value_type, wanted.value_type)
     if wanted in _TEXTS:
         return found in _TEXTS or pa.types.is_fixed_size_binary(found)
+    if pa.types.is_timestamp(wanted):
+        return pa.types.is_timestamp(found) or pa.types.is_integer(found)
     return any(is_a(found) for is_a in _NUMBERS)

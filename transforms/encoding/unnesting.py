@@ -49,6 +49,8 @@ def unnest(array: pa.Array, column: Column, order: int, verdicts: Verdicts) -> C
         cells = _regrouped(cells, _plain(cells.values).drop_null(), is_valid)
     if column.feature.type in BYTES_TYPES:
         return replace(cells, values=cells.values.cast(pa.binary()))
+    if pa.types.is_timestamp(cells.values.type):
+        return replace(cells, values=_as_ticks(cells.values, column, check(cells)))
     return replace(cells, values=_as_declared(cells.values, column, check(cells)))
 
 
@@ -68,11 +70,27 @@ def _plain(values: pa.Array) -> pa.Array:
     return values.cast(pa.binary()) if is_view else values
 
 
+def _as_ticks(times: pa.Array, column: Column, check: ColumnCheck) -> pa.Array:
+    """Times of any unit, as counts of the declared one."""
+    wanted = pa.timestamp(column.feature.unit, times.type.tz)
+    declared = times.cast(wanted, safe=False)
+    found, back = (it.view(pa.int64()) for it in (times, declared.cast(times.type, safe=False)))
+    check.flag_values(
+        np.flatnonzero(found.to_numpy() != back.to_numpy()),
+        "range",
+        lambda i: (
+            f"has the time {found[i]} {times.type.unit}, which no int64 of {wanted.unit} holds "
+            "exactly. Round the column first, or change `unit`"
+        ),
+    )
+    return declared.view(pa.int64())
+
+
 def _as_declared(values: pa.Array, column: Column, check: ColumnCheck) -> pa.Array:
     feature = column.feature
     found = values.to_numpy(zero_copy_only=False)
     with np.errstate(all="ignore"):
-        declared = found.astype(feature.type, copy=False)
+        declared = found.astype(feature.dtype, copy=False)
         if declared is not found:
             # Both ways, because NumPy compares an int64 with a float by rounding it.
             is_same = (declared == found) & (declared.astype(found.dtype) == found)

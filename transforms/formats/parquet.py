@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqbeam.schemas.arrow import arrow_schema, nullable_columns
+from seqbeam.schemas.arrow import arrow_schema, column_type, nullable_columns
 from seqbeam.schemas.model import Column, Schema
 from seqbeam.transforms.formats import parquet_writer
 from seqbeam.transforms.formats.parquet_reader import read_parquet
@@ -38,8 +38,17 @@ class Parquet:
             file = pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
             if file.metadata.num_rows < rows.stop:
                 raise ValueError(f"it has {file.metadata.num_rows:,} rows, not {rows.stop:,}")
-            yield from read_parquet(file, [column.name for column in columns], rows, batch_rows)
+            for batch in read_parquet(file, [column.name for column in columns], rows, batch_rows):
+                yield _with_seconds(batch, columns)
 
     def count_rows(self, storage: Storage, part: Entry) -> int:
         with storage.open(part.path) as file:
             return pq.read_metadata(file).num_rows
+
+
+def _with_seconds(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:
+    """Parquet has no unit of seconds, and holds such times in milliseconds."""
+    for index, column in enumerate(columns):
+        if column.feature.unit == "s":
+            batch = batch.set_column(index, column.name, batch[index].cast(column_type(column)))
+    return batch

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 _CODEC = {"compression": "zstd", "compression_level": 1}
 _DICTIONARY = "DICTIONARY"
 _LEAST_SAMPLE_BYTES, _SAMPLE_BYTES = 2 << 10, 256 << 10
+_WITH_STATISTICS = (pa.types.is_integer, pa.types.is_string, pa.types.is_timestamp)
 _SLACK = 1.15  # How much larger the fastest encoding may be, short of Parquet's usual dictionary.
 
 
@@ -19,9 +20,7 @@ def writer_options(table: pa.Table, classic: bool) -> dict[str, Any]:
         encodings[path] = _best(sample, _candidates(sample.type, classic))
     # Statistics omit NaN, so a filter that trusted them would miss it. On lists they have no use.
     with_statistics = [
-        field.name
-        for field in table.schema
-        if pa.types.is_integer(field.type) or pa.types.is_string(field.type)
+        field.name for field in table.schema if any(is_a(field.type) for is_a in _WITH_STATISTICS)
     ]
     return _options(encodings) | {"write_statistics": with_statistics, "write_page_checksum": True}
 
@@ -46,7 +45,7 @@ def _candidates(leaf_type: pa.DataType, classic: bool) -> list[str]:
     """The fastest to write comes first."""
     if pa.types.is_boolean(leaf_type):
         return ["PLAIN"]
-    if not classic and pa.types.is_integer(leaf_type):
+    if not classic and (pa.types.is_integer(leaf_type) or pa.types.is_timestamp(leaf_type)):
         return ["DELTA_BINARY_PACKED", _DICTIONARY, "PLAIN"]
     if not classic and leaf_type in (pa.float32(), pa.float64()):
         return ["BYTE_STREAM_SPLIT", _DICTIONARY, "PLAIN"]

@@ -67,7 +67,7 @@ class _Part:
             buffers = map(pa.py_buffer, (offsets, self._tensor(name, "uint8", start, stop)))
             values = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, *buffers])
         else:
-            values = pa.array(self._tensor(name, feature.type, start, stop))
+            values = pa.array(self._tensor(name, feature.dtype, start, stop))
 
         counts = np.full(cells[1] - cells[0], feature.fixed_size)
         if feature.is_ragged:

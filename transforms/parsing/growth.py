@@ -50,7 +50,7 @@ def _can_grow(feature: Feature) -> bool:
 
 def _cell_bytes(feature: Feature) -> int:
     if feature.type not in BYTES_TYPES:
-        return feature.fixed_size * np.dtype(feature.type).itemsize
+        return feature.fixed_size * np.dtype(feature.dtype).itemsize
     default = () if feature.default is None else feature.default_values
     text = sum(len(value) for value in default if isinstance(value, str | bytes))
     return feature.fixed_size * _POINTER_BYTES + text

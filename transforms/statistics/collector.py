@@ -27,7 +27,7 @@ class ColumnStatistics:
         self.column = column
         self.present = 0  # Records with at least one value.
         self.empty_steps = 0
-        self.distributions = {"values": Distribution(column.feature.type, sizes)}
+        self.distributions = {"values": Distribution(column.feature.dtype, sizes)}
         for name, applies in (
             ("steps", column.is_sequence),
             ("value_counts", column.feature.is_ragged),

@@ -44,7 +44,7 @@ def _column(statistics: ColumnStatistics) -> Figures:
         if distribution.is_numeric:
             figures[name] |= _numbers(distribution)
         if name == "values":
-            figures[name] |= _distinct_and_top(distribution, column.feature.type)
+            figures[name] |= _distinct_and_top(distribution, column.feature.dtype)
     return figures
 
 

@@ -125,7 +125,7 @@ Output = RaggedOutput | PaddedOutput | SparseOutput | PairsOutput
 
 
 def _dtype(column: Column) -> str:
-    return "string" if is_text(column) else column.feature.type
+    return "string" if is_text(column) else column.feature.dtype
 
 
 def _fixed(column: Column) -> Shape:
@@ -148,7 +148,7 @@ def _filler(column: Column, value: Any) -> Any:
     if value is None:
         value = "" if is_text(column) else 0
     try:
-        filler = to_scalar(value, column.feature.type)
+        filler = to_scalar(value, column.feature.dtype)
     except SchemaError:
         raise UsageError(
             f"{column.name!r} is {column.feature.type}, and cannot be padded with {value!r}. Give "
