@@ -21,7 +21,7 @@ COLUMNS = pa.schema(
     ]
 )
 FORMAT = PartFormat(
-    lambda sink: parquet_writer.ParquetPartWriter(sink, COLUMNS, classic=True),
+    lambda sink: parquet_writer.ParquetPartWriter(sink, COLUMNS, encodings="classic"),
     parquet_writer.PART_BYTES,
     "parquet",
 )

@@ -24,9 +24,9 @@ class Parquet:
         if options.layout == "steps":
             columns = steps_schema(schema, columns)
             nullable |= {STEP, *(column.name for column in schema.columns if column.is_sequence)}
-        classic = options.parquet_encodings == "classic"
+        encodings = options.parquet_encodings
         return PartFormat(
-            lambda sink: parquet_writer.ParquetPartWriter(sink, columns, nullable, classic),
+            lambda sink: parquet_writer.ParquetPartWriter(sink, columns, nullable, encodings),
             parquet_writer.PART_BYTES,
             "parquet",
         )

@@ -12,23 +12,23 @@ from seqbeam.transforms.formats.parquet_options import writer_options
 ROW_GROUP_BYTES = 32 << 20
 PART_BYTES = 512 << 20
 
-_SINK_BUFFER_BYTES = 1 << 20
+_SINK_BUFFER_BYTES = 128 << 10  # A full page is larger, and passes without a copy.
 
 
 class ParquetPartWriter:
-    """`nullable` names the columns that may hold nulls; `classic` forgoes the newer encodings."""
+    """`nullable` names the columns that may hold nulls; `encodings` is `--parquet_encodings`."""
 
     def __init__(
         self,
         sink: BinaryIO,
         schema: pa.Schema,
         nullable: Collection[str] = (),
-        classic: bool = False,
+        encodings: str = "auto",
     ) -> None:
         # Buffered, because each write to a Python file has to wait for the GIL.
         self._sink = pa.BufferedOutputStream(pa.PythonFile(sink, "w"), _SINK_BUFFER_BYTES)
         self._schema = _with_pandas_metadata(schema, nullable)
-        self._classic = classic
+        self._encodings = encodings
         self._writer: pq.ParquetWriter | None = None
         self._pending: list[pa.RecordBatch] = []
         self._pending_bytes = 0
@@ -51,7 +51,7 @@ class ParquetPartWriter:
         table = pa.Table.from_batches(self._pending, self._schema)
         self._pending, self._pending_bytes = [], 0
         if self._writer is None:
-            options = writer_options(table, self._classic)
+            options = writer_options(table, self._encodings)
             self._writer = pq.ParquetWriter(self._sink, self._schema, **options)
         if table.num_rows:
             self._writer.write_table(table, row_group_size=table.num_rows)

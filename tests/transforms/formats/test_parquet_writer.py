@@ -58,7 +58,7 @@ def encodings(path):
 @pytest.mark.parametrize("reader", READERS)
 def test_every_reader_opens_every_encoding(tmp_path, reader):
     batch = varied_batch()
-    path = write(tmp_path / "a.parquet", [batch], nullable={"rising"})
+    path = write(tmp_path / "a.parquet", [batch], nullable={"rising"}, encodings="smallest")
     assert {"DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "RLE_DICTIONARY"} <= encodings(path)
     assert READERS[reader](path).cast(batch.schema).to_pydict() == batch.to_pydict()
 
@@ -70,8 +70,15 @@ def test_pandas_with_no_options_keeps_a_nullable_integer_exact(tmp_path):
 
 
 def test_classic_uses_only_the_first_encodings(tmp_path):
-    path = write(tmp_path / "a.parquet", [varied_batch()], classic=True)
+    path = write(tmp_path / "a.parquet", [varied_batch()], encodings="classic")
     assert encodings(path) <= {"PLAIN", "RLE", "RLE_DICTIONARY"}
+
+
+def test_the_default_splits_no_floats_as_spark_cannot_read_them(tmp_path):
+    default = write(tmp_path / "a.parquet", [varied_batch()])
+    smallest = write(tmp_path / "b.parquet", [varied_batch()], encodings="smallest")
+    assert encodings(smallest) - encodings(default) == {"BYTE_STREAM_SPLIT"}
+    assert smallest.stat().st_size < default.stat().st_size
 
 
 def test_a_filter_does_not_miss_nan(tmp_path):
