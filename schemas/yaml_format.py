@@ -26,7 +26,7 @@ _NO_CHARACTER = "an escape stands for no character. Type the character itself, o
 
 def from_yaml(text: str, source: str = "<schema>") -> Schema:
     """The schema in `text`. Errors name `source` and the line."""
-    document = _Document(source)
+    document = YamlDocument(source)
     fields = document.read(text, ())
     if not isinstance(fields, dict):
         raise SchemaError("expected `context:` or `sequence:`, with features below.", (), source)
@@ -39,7 +39,7 @@ def from_yaml(text: str, source: str = "<schema>") -> Schema:
 def settings_from_yaml(text: str, location: Location) -> dict[str, Any]:
     """The keys and values in `text`, read as they would be at that place of a schema."""
     try:
-        settings = _Document("").read(text, location)
+        settings = YamlDocument("").read(text, location)
     except SchemaError:
         settings = None
     if not isinstance(settings, dict):
@@ -66,7 +66,7 @@ def _syntax_error(error: MarkedYAMLError, text: str, source: str) -> SchemaError
     return SchemaError(problem, (), f"{source}:{mark.line + 1}")
 
 
-class _Document:
+class YamlDocument:
     """Turns YAML nodes into dicts, lists and text, and remembers the line of each."""
 
     def __init__(self, source: str) -> None:
@@ -110,14 +110,18 @@ class _Document:
         if isinstance(node, nodes.MappingNode):
             return self._mapping(node, location)
         if isinstance(node, nodes.SequenceNode):
-            if location == ("aligned",):
-                for index, group in enumerate(node.value):
-                    self._lines["aligned", index] = group.start_mark.line + 1
+            if len(location) == 1:
+                for index, item in enumerate(node.value):
+                    self._lines[*location, index] = item.start_mark.line + 1
             return [self.plain(item, (*location, index)) for index, item in enumerate(node.value)]
         return None if node is None else self._scalar(node, location)
 
+    def holds_names(self, location: Location) -> bool:
+        """Whether the keys there are the user's own names, whose letter case counts."""
+        return len(location) == 1
+
     def _mapping(self, node: nodes.MappingNode, location: Location) -> dict[str, Any]:
-        holds_names = len(location) == 1
+        holds_names = self.holds_names(location)
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
