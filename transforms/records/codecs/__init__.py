@@ -1,0 +1,1 @@
+"""Decompression that gives every byte which can be saved, and says where and why it ended."""
