@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import re
@@ -152,6 +153,16 @@ class Store:
 
     def _answer(self, call):
         return (self.intercept and self.intercept(call)) or self.forward(call)
+
+
+def only(scheme):
+    return pytest.mark.parametrize("store", [scheme], indirect=True)
+
+
+def first(count, wanted, answer):
+    """An intercept for the first `count` calls that are `wanted`."""
+    seen = itertools.count()
+    return lambda call: answer(call) if wanted(call) and next(seen) < count else None
 
 
 def free_port():

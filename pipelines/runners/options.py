@@ -31,6 +31,15 @@ class _Parser(pipeline_options._BeamArgumentParser):
         raise UsageError(message)
 
 
+class _BillingOptions(PipelineOptions):
+    """For buckets that charge their readers, which Beam has no options for."""
+
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--s3_requester_pays", action="store_true", help="pay for S3 requests")
+        parser.add_argument("--gcs_user_project", help="the project that pays for GCS requests")
+
+
 def read_options(arguments: Sequence[str], own_flags: Sequence[str]) -> PipelineOptions:
     is_dry_run, arguments = _take_dry_run(arguments)
     parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")

@@ -4,9 +4,9 @@ import contextlib
 import errno
 import functools
 import glob
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from shutil import copyfileobj
 from typing import Any, BinaryIO
 
@@ -15,7 +15,6 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.storage.objects import uploaded_when_whole
 from seqbeam.transforms.storage.protocol import Entry, Storage, in_threads, join, write_unless_seen
 from seqbeam.transforms.storage.ranged import open_ranged
 
@@ -83,14 +82,18 @@ class _BeamStorage:
         length = rest if length is None else min(length, rest)
         return self._fetch(path, start, length) if length > 0 else b""
 
-    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
-        def upload(source: BinaryIO, size: int) -> None:
+    @contextlib.contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        # Through a local file, because Beam's writers publish what they have after a failure.
+        with tempfile.TemporaryFile() as spool:
+            # A stream of its own, because some encoders close their sink.
+            with open(spool.fileno(), "wb", closefd=False) as sink:
+                yield sink
+            spool.seek(0)
             with self._system_for(path) as system:
                 _make_room(system, path)
-                with system.create(path, compression_type=_AS_STORED) as sink:
-                    copyfileobj(source, sink)
-
-        return uploaded_when_whole(upload)
+                with system.create(path, compression_type=_AS_STORED) as target:
+                    copyfileobj(spool, target)
 
     def write(self, path: str, data: bytes) -> None:
         draft = f"{path}.{uuid.uuid4().hex}.draft"

@@ -2,157 +2,233 @@
 
 import contextlib
 import functools
-import io
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from google.api_core.exceptions import NotFound, PreconditionFailed, RequestRangeNotSatisfiable
-from google.auth.exceptions import DefaultCredentialsError
-from google.cloud.storage import Blob, Client
+from google.auth.exceptions import DefaultCredentialsError, InvalidOperation
+from google.cloud.storage import Blob, Bucket, Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 from requests.adapters import HTTPAdapter
 
-from seqbeam.transforms.storage import objects
+from seqbeam.transforms.storage import objects, uploads
 from seqbeam.transforms.storage.protocol import Entry, holds, in_threads, join
 from seqbeam.transforms.storage.ranged import open_ranged
 
+_Answer = TypeVar("_Answer")
 _DELETES_PER_REQUEST = 100
-_UPLOAD_CHUNK = 16 << 20
-_CONNECTIONS = 64
-# A run starts with look-ups, so with no network it fails in 15 seconds, not the client's 120.
-_LOOK_UP: dict[str, Any] = {"retry": DEFAULT_RETRY.with_timeout(15), "timeout": (5, 60)}
-_HOW_TO_SIGN_IN = "run `gcloud auth application-default login`"
-_connecting = threading.Lock()
+_CONNECTIONS = 256
+_LISTED_FIELDS = "items(name,size,generation),nextPageToken"
+# A request's time-outs, to connect and to read, end before its retries do, or a stall is final.
+_PATIENT: dict[str, Any] = {"retry": DEFAULT_RETRY.with_timeout(120), "timeout": (5, 45)}
+# A run starts with look-ups, so with no network it fails in 15 seconds.
+_FIRST_CONTACT: dict[str, Any] = {"retry": DEFAULT_RETRY.with_timeout(15), "timeout": (5, 7)}
 
 
 class GcsStorage:
+    """The option `gcs_user_project` names the project that pays for requests."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._user_project = options.get("gcs_user_project")
+
     def stat(self, path: str) -> Entry | None:
-        bucket, key = objects.bucket_and_key(path)
+        key = objects.bucket_and_key(path)[1]
         if objects.is_folder(key):
             return None
-        with _client_for(path) as client:
-            blob = client.bucket(bucket).get_blob(key, **_LOOK_UP)
+        try:
+            blob = self._look_up(path, lambda bucket, waits: bucket.get_blob(key, **waits))
+        except PermissionError:
+            if objects.is_absent_though_denied(self, path):
+                return None
+            raise
         return None if blob is None else Entry(path, blob.size, str(blob.generation))
 
     def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
-        bucket, start = objects.bucket_and_key(join(folder, prefix))
-        fields = "items(name,size,generation),nextPageToken"
-        with _client_for(folder) as client:
-            for blob in client.list_blobs(bucket, prefix=start, fields=fields, **_LOOK_UP):
+        name, start = objects.bucket_and_key(join(folder, prefix))
+        token = None
+
+        def next_page(bucket: Bucket, waits: dict[str, Any]) -> tuple[Any, str | None]:
+            blobs = bucket.list_blobs(
+                prefix=start, page_token=token, fields=_LISTED_FIELDS, **waits
+            )
+            return next(blobs.pages), blobs.next_page_token
+
+        while True:
+            page, token = self._look_up(folder, next_page)
+            for blob in page:
                 if not objects.is_folder(blob.name):
-                    yield Entry(f"gs://{bucket}/{blob.name}", blob.size, str(blob.generation))
+                    yield Entry(f"gs://{name}/{blob.name}", blob.size, str(blob.generation))
+            if not token:
+                return
 
     def open(self, path: str) -> BinaryIO:
         entry = self.stat(path)
         if entry is None:
             raise objects.failure(path, 404, "")
-        fetch = functools.partial(_download, path, generation=int(entry.version))
+        fetch = functools.partial(self._download, path, generation=int(entry.version))
         return open_ranged(path, entry.size, fetch)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        return b"" if length == 0 else _download(path, start, length)
+        return b"" if length == 0 else self._download(path, start, length)
 
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:
-        return objects.uploaded_when_whole(functools.partial(_upload, path))
+        begin = functools.partial(self._on_blob, path, functools.partial(_ResumableUpload, path))
+        return uploads.streamed(functools.partial(self.write, path), begin, in_order=True)
 
     def write(self, path: str, data: bytes) -> None:
-        _upload(path, io.BytesIO(data), len(data))
+        kind = objects.content_type(path)
+        self._on_blob(path, lambda blob: blob.upload_from_string(data, kind, **_PATIENT))
 
     def write_new(self, path: str, data: bytes) -> bool:
-        with _client_for(path) as client, contextlib.suppress(PreconditionFailed):
-            _blob(client, path).upload_from_string(
-                data, content_type=objects.content_type(path), if_generation_match=0
-            )
-            return True
-        return holds(self, path, data)
+        def upload(blob: Blob) -> bool:
+            with contextlib.suppress(PreconditionFailed):
+                kind = objects.content_type(path)
+                blob.upload_from_string(data, kind, if_generation_match=0, **_PATIENT)
+                return True
+            return False
+
+        return self._on_blob(path, upload) or holds(self, path, data)
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:
         moves = [(source, target) for source, target in pairs if source != target]
-        in_threads(lambda pair: _copy(*pair), moves)
+        in_threads(lambda pair: self._copy(*pair), moves)
         self.delete([source for source, _ in moves])
 
     def delete(self, paths: Sequence[str]) -> None:
-        in_threads(_delete_batch, objects.in_batches(paths, _DELETES_PER_REQUEST))
+        in_threads(self._delete_batch, objects.in_batches(paths, _DELETES_PER_REQUEST))
 
     def prune(self, folder: str) -> None:
         """A bucket has no folders."""
 
+    def _download(
+        self, path: str, start: int, length: int | None, generation: int | None = None
+    ) -> bytes:
+        def download(blob: Blob) -> bytes:
+            try:
+                return blob.download_as_bytes(
+                    start=start if start or length else None,
+                    end=None if length is None else start + length - 1,
+                    if_generation_match=generation,
+                    # The stored bytes: an object with `Content-Encoding: gzip` has no other ranges.
+                    raw_download=True,
+                    single_shot_download=True,
+                    **_PATIENT,
+                )
+            except RequestRangeNotSatisfiable:
+                return b""
 
-def _download(path: str, start: int, length: int | None, generation: int | None = None) -> bytes:
-    with _client_for(path) as client:
+        return self._on_blob(path, download)
+
+    def _copy(self, source: str, target: str) -> None:
+        def rewrite(old: Blob) -> None:
+            # Left to itself, the client retries a copy only onto a known generation.
+            new, token = self._blob(old.client, target), None
+            while token := new.rewrite(old, token=token, **_PATIENT)[0]:
+                pass
+
+        self._on_blob(source, rewrite)
+
+    def _delete_batch(self, paths: Sequence[str]) -> None:
+        def delete_all(client: Client) -> None:
+            with client.batch():
+                for path in paths:
+                    self._blob(client, path).delete()
+
+        def delete_one(blob: Blob) -> None:
+            with contextlib.suppress(NotFound):
+                blob.delete(**_PATIENT)
+
         try:
-            return _blob(client, path).download_as_bytes(
-                start=start if start or length else None,
-                end=None if length is None else start + length - 1,
-                if_generation_match=generation,
-                # The stored bytes: an object with `Content-Encoding: gzip` has no other ranges.
-                raw_download=True,
-                single_shot_download=True,
-            )
-        except RequestRangeNotSatisfiable:
-            return b""
-
-
-def _upload(path: str, source: BinaryIO, size: int) -> None:
-    with _client_for(path) as client:
-        blob = _blob(client, path)
-        blob.chunk_size = _UPLOAD_CHUNK
-        blob.upload_from_file(source, size=size, content_type=objects.content_type(path))
-
-
-def _copy(source: str, target: str) -> None:
-    with _client_for(source) as client:
-        old, new = _blob(client, source), _blob(client, target)
-        token, _, _ = new.rewrite(old)
-        while token:
-            token, _, _ = new.rewrite(old, token=token)
-
-
-def _delete_batch(paths: Sequence[str]) -> None:
-    try:
-        with _client_for(paths[0]) as client, client.batch():
+            _connection().ask(paths[0], delete_all)
+        except OSError:
+            # A batch is never retried and tells only its first failure, perhaps a harmless 404.
             for path in paths:
-                _blob(client, path).delete()
-    except OSError:
-        # A batch is never retried and tells only its first failure, which may be a harmless 404.
-        for path in paths:
-            with _client_for(path) as client, contextlib.suppress(NotFound):
-                _blob(client, path).delete()
+                self._on_blob(path, delete_one)
+
+    def _look_up(self, path: str, request: Callable[[Bucket, dict[str, Any]], _Answer]) -> _Answer:
+        waits = _PATIENT if _connection().was_answered else _FIRST_CONTACT
+        return _connection().ask(path, lambda client: request(self._bucket(client, path), waits))
+
+    def _on_blob(self, path: str, request: Callable[[Blob], _Answer]) -> _Answer:
+        return _connection().ask(path, lambda client: request(self._blob(client, path)))
+
+    def _blob(self, client: Client, path: str) -> Blob:
+        return self._bucket(client, path).blob(objects.bucket_and_key(path)[1])
+
+    def _bucket(self, client: Client, path: str) -> Bucket:
+        return client.bucket(objects.bucket_and_key(path)[0], self._user_project)
 
 
-def _blob(client: Client, path: str) -> Blob:
-    bucket, key = objects.bucket_and_key(path)
-    return client.bucket(bucket).blob(key)
+class _ResumableUpload:
+    def __init__(self, path: str, blob: Blob) -> None:
+        self._path = path
+        self._writer = blob.open(
+            "wb",
+            chunk_size=uploads.CHUNK_BYTES,
+            ignore_flush=True,
+            content_type=objects.content_type(path),
+            **_PATIENT,
+        )
+
+    def send(self, number: int, chunk: bytes) -> None:
+        try:
+            self._step(lambda: self._writer.write(chunk))
+        except OSError:
+            with contextlib.suppress(OSError):
+                self.abandon()  # Or the chunks that wait would each be tried in turn.
+            raise
+
+    def finish(self) -> None:
+        self._step(self._writer.close)
+
+    def abandon(self) -> None:
+        try:
+            if not self._writer.closed:
+                self._step(self._writer.terminate)
+        finally:
+            # Even if the store was not reached: a writer that is collected publishes what it has.
+            self._writer._buffer.close()
+
+    def _step(self, step: Callable[[], object]) -> None:
+        """Not through the connection, which may ask twice."""
+        try:
+            step()
+        except Exception as error:
+            raise objects.failure(self._path, *_explain(error)) from error
 
 
-@contextlib.contextmanager
-def _client_for(path: str) -> Iterator[Client]:
-    """The process's client. Whatever it raises, of four libraries' types, becomes an OSError."""
-    signed_in = True
-    try:
-        with _connecting:
-            client, signed_in = _connect(os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST"))
-        yield client
-    except Exception as error:
-        cause = getattr(error, "cause", None) or error  # The last failure of a retried request.
-        status = getattr(cause, "code", None)
-        message = getattr(cause, "message", None) or str(cause)
-        raise objects.failure(
-            path, status, message, "" if signed_in else _HOW_TO_SIGN_IN
-        ) from error
+def _connection() -> objects.Connection[Client]:
+    return _connection_of(os.getpid(), os.environ.get("STORAGE_EMULATOR_HOST"))
 
 
 @functools.cache
-def _connect(process: int, emulator: str | None) -> tuple[Client, bool]:
+def _connection_of(process: int, emulator: str | None) -> objects.Connection[Client]:
     """Cached by what a client depends on, so that credentials are looked for only once."""
-    try:
-        client, signed_in = Client(project=None), not emulator
-    except DefaultCredentialsError:
-        if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
-            raise
-        client, signed_in = Client.create_anonymous_client(), False  # Public data needs none.
-    client._http.mount("https://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
-    return client, signed_in
+
+    def connect() -> tuple[Client, bool]:
+        try:
+            client, signed_in = Client(project=None), not emulator
+        except DefaultCredentialsError:
+            if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+                raise
+            client, signed_in = Client.create_anonymous_client(), False  # Public data needs none.
+        client._http.mount("https://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        return client, signed_in
+
+    how_to_sign_in = "run `gcloud auth application-default login`"
+    return objects.Connection(connect, objects.Service(_explain, how_to_sign_in))
+
+
+def _explain(error: Exception) -> tuple[int | None, str]:
+    """The client raises the types of four libraries."""
+    if isinstance(error, InvalidOperation):  # It answers a 401 by refreshing no credentials.
+        return 401, str(error)
+    cause = getattr(error, "cause", None) or error  # The last failure of a retried request.
+    response = getattr(cause, "response", None)
+    status = getattr(cause, "code", None) or getattr(response, "status_code", None)
+    message = getattr(cause, "message", None) or str(cause)
+    if "requester pays" in message.lower():
+        message = "The bucket charges its readers. Name the project that pays: --gcs_user_project"
+    return status, message

@@ -1,13 +1,16 @@
-"""What gs:// and s3:// have in common: bucket paths, whole uploads and HTTP statuses."""
+"""What gs:// and s3:// have in common: bucket paths, credentials and HTTP statuses."""
 
 import contextlib
 import errno
-import os
-import tempfile
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
+from seqbeam.transforms.storage.protocol import Storage
+
+_Client = TypeVar("_Client")
+_Answer = TypeVar("_Answer")
 _ERRNO_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
 
 
@@ -40,19 +43,62 @@ def in_batches(paths: Sequence[str], size: int) -> list[list[str]]:
     ]
 
 
-@contextlib.contextmanager
-def uploaded_when_whole(upload: Callable[[BinaryIO, int], None]) -> Iterator[BinaryIO]:
-    """A stream to a nameless local file, which `upload` gets with its size if all went well.
+def is_absent_though_denied(storage: Storage, path: str) -> bool:
+    """For credentials that cover only `out/*`, to which a store denies `out` itself.
 
-    So a failure publishes nothing, a retry can rewind, and no part is held in memory.
+    S3 may also deny them an absent key inside, to hide what the bucket holds. A listing tells.
     """
-    with tempfile.TemporaryFile() as spool:
-        # A stream of its own, because some encoders close their sink.
-        with open(spool.fileno(), "wb", closefd=False) as sink:
-            yield sink
-        size = spool.seek(0, os.SEEK_END)
-        spool.seek(0)
-        upload(spool, size)
+    folder, _, name = path.rpartition("/")
+    with contextlib.suppress(OSError):
+        first = next(storage.list(folder, name), None)
+        return first is None or first.path != path
+    with contextlib.suppress(OSError):
+        next(storage.list(path), None)
+        return True
+    return False
+
+
+class Service(NamedTuple):
+    explain: Callable[[Exception], tuple[int | None, str]]  # The HTTP status, and the cause.
+    how_to_sign_in: str
+
+
+class Connection(Generic[_Client]):
+    """A client that threads share. `connect` also tells whether it found credentials."""
+
+    def __init__(self, connect: Callable[[], tuple[_Client, bool]], service: Service) -> None:
+        self.was_answered = False
+        self._connect = connect
+        self._service = service
+        self._connecting = threading.Lock()
+        self._made: tuple[_Client, bool] | None = None
+
+    def ask(self, path: str, request: Callable[[_Client], _Answer]) -> _Answer:
+        """Whatever the client raises becomes an OSError that names `path`."""
+        signed_in = True
+        try:
+            client, signed_in = self._client()
+            try:
+                answer = request(client)
+            except Exception as error:
+                if signed_in or self._service.explain(error)[0] not in (401, 403):
+                    raise
+                # A metadata server that was busy once must not leave this process anonymous.
+                client, signed_in = self._client(look_again=True)
+                if not signed_in:
+                    raise
+                answer = request(client)
+        except Exception as error:
+            how_to_sign_in = "" if signed_in else self._service.how_to_sign_in
+            raise failure(path, *self._service.explain(error), how_to_sign_in) from error
+        self.was_answered = True
+        return answer
+
+    def _client(self, look_again: bool = False) -> tuple[_Client, bool]:
+        with self._connecting:
+            if self._made is None or (look_again and not self._made[1]):
+                self._made = self._connect()
+            return self._made
 
 
 def failure(path: str, status: int | None, cause: str, how_to_sign_in: str = "") -> OSError:

@@ -66,7 +66,7 @@ def is_remote(path: str) -> bool:
 
 
 def storage_options_in(pipeline_options: Mapping[str, Any]) -> dict[str, Any]:
-    prefixes = ("s3_", "hdfs_", "azure_", "blob_")
+    prefixes = ("s3_", "gcs_user_project", "hdfs_", "azure_", "blob_")
     return {name: value for name, value in pipeline_options.items() if name.startswith(prefixes)}
 
 

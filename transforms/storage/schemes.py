@@ -19,7 +19,7 @@ def storage_for(path: str, options: Mapping[str, Any] | None = None) -> Storage:
     if path.startswith("gs://"):
         from seqbeam.transforms.storage.gcs import GcsStorage
 
-        return GcsStorage()
+        return GcsStorage(options or {})
     if path.startswith("s3://"):
         if find_spec("boto3") is None:
             raise UsageError(

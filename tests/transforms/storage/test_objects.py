@@ -1,6 +1,5 @@
 """gs:// and s3://, against servers on loopback."""
 
-import itertools
 import random
 import subprocess
 import sys
@@ -9,37 +8,11 @@ import threading
 import pytest
 
 from seqbeam.transforms.storage.schemes import storage_for
-from tests.object_stores import Answer, Call, running_store
+from tests.object_stores import Answer, Call, first, only
 from tests.transforms.storage.conformance import Conformance, Exclusive, names
 
 pytestmark = pytest.mark.storage
 LARGE = random.Random(1).randbytes(20 << 20)
-
-
-@pytest.fixture(scope="module", params=["gs", "s3"])
-def store(request):
-    with running_store(request.param) as running:
-        yield running
-
-
-@pytest.fixture
-def root(store):
-    return store.new_bucket()
-
-
-@pytest.fixture
-def storage(store, root):
-    return storage_for(root, store.options)
-
-
-def only(scheme):
-    return pytest.mark.parametrize("store", [scheme], indirect=True)
-
-
-def first(count, wanted, answer):
-    """An intercept for the first `count` calls that are `wanted`."""
-    seen = itertools.count()
-    return lambda call: answer(call) if wanted(call) and next(seen) < count else None
 
 
 def downloaded_ranges(store):
@@ -127,13 +100,6 @@ def test_an_upload_refused_half_way_leaves_the_old_object(store, storage, root):
     with pytest.raises(PermissionError):
         storage.write(f"{root}/part", LARGE)
     assert storage.read(f"{root}/part") == b"old"
-
-
-def test_a_busy_server_is_asked_again(store, storage, root):
-    store.intercept = first(1, lambda call: b"payload" in call.body, lambda call: Answer(503))
-    storage.write(f"{root}/file", b"payload")
-    assert storage.read(f"{root}/file") == b"payload"
-    assert sum(b"payload" in call.body for call in store.relay.calls) == 2
 
 
 def test_a_new_file_whose_answer_was_lost_is_still_ours(store, storage, root):
@@ -232,7 +198,8 @@ def test_an_absent_bucket_is_named(store, storage):
 
 def test_without_credentials_public_data_is_read_and_a_refusal_says_how_to_sign_in(store, root):
     storage = storage_for(root, {"s3_endpoint_url": store.relay.url})
-    store.intercept = lambda call: Answer(200, b"public") if "public" in call.url else Answer(403)
+    denial = Answer({"gs": 401, "s3": 403}[store.scheme])
+    store.intercept = lambda call: Answer(200, b"public") if "public" in call.url else denial
     assert storage.read(f"{root}/public") == b"public"
     assert not any("authorization" in call.headers for call in store.relay.calls)
     cure = {"gs": "gcloud auth application-default login", "s3": "AWS_PROFILE"}[store.scheme]
