@@ -22,16 +22,21 @@ _FORMATS = {
 }
 
 
-def schema_from_bytes(data: bytes, path: str) -> tuple[Schema, list[str]]:
+def schema_from_bytes(
+    data: bytes, path: str, environment: str | None = None
+) -> tuple[Schema, list[str]]:
     form = _format_of(path)
     if len(data) > MAX_SCHEMA_BYTES:
         raise SchemaError("over 4 MiB, the limit for a schema. Is it a data file?", (), path)
+    if environment is not None and not form.startswith("tfmd"):
+        problem = "only a TFMD schema (.pbtxt, .pb) has environments. Leave the environment out."
+        raise SchemaError(problem, (), path)
     try:
         if form == "tfmd binary":
-            return tfmd.from_binary(data)
+            return tfmd.from_binary(data, environment)
         text = _text(data, path)
         if form == "tfmd text":
-            return tfmd.from_text(text, path)
+            return tfmd.from_text(text, path, environment)
         return from_tfds(text, path) if form == "tfds" else (from_yaml(text, path), [])
     except SchemaError as error:
         raise SchemaError(error.problem, error.location, error.source or path) from None

@@ -1,5 +1,6 @@
 """A Schema from the feature specs of `tf.io`, and back."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -19,7 +20,8 @@ def schema_from_specs(
     """The schema of the features that the specs read.
 
     `context` is as for `tf.io.parse_example`, and `sequence` as the `sequence_features` of
-    `tf.io.parse_sequence_example`. What those refuse raises SchemaError.
+    `tf.io.parse_sequence_example`. What those refuse raises SchemaError. Warns of each setting
+    that is not carried over.
     """
     import tensorflow as tf
 
@@ -29,11 +31,15 @@ def schema_from_specs(
     def parse_sequence(specs: Mapping[str, Any]) -> None:
         tf.io.parse_sequence_example(tf.constant([], tf.string), sequence_features=specs)
 
-    return assemble(
-        _section("context", context or {}, parse_context),
-        _section("sequence", sequence or {}, parse_sequence),
-        Notes(),
+    notes = Notes()
+    schema = assemble(
+        _section("context", context or {}, parse_context, notes),
+        _section("sequence", sequence or {}, parse_sequence, notes),
+        notes,
     )
+    for note in notes.sentences():
+        warnings.warn(note, stacklevel=2)
+    return schema
 
 
 def schema_to_specs(
@@ -69,20 +75,55 @@ def _spec(column: Column, ragged: bool) -> Any:
 
 
 def _section(
-    section: str, specs: Mapping[str, Any], parse: Callable[[Mapping[str, Any]], None]
+    section: str, specs: Mapping[str, Any], parse: Callable[[Mapping[str, Any]], None], notes: Notes
 ) -> dict[str, Settings]:
     features: dict[str, Settings] = {}
     readers: dict[str, str] = {}
     for name, spec in specs.items():
+        _refuse_size_zero(spec, (section, name))
         _ask_tensorflow(parse, {name: spec}, (section, name))
+        for loss in _losses(spec):
+            notes.add(loss, name)
         for key, settings in _features(name, spec, section == "sequence"):
             if key in features:
                 first = readers[key]
                 _ask_tensorflow(parse, {first: specs[first], name: spec}, (section, key))
                 if settings != features[key]:  # Two views of one list: the list itself is kept.
                     settings = {"type": settings["type"], "shape": (None,)}
+                    notes.add("Read flat, as two specs give it different shapes", key)
             features[key], readers[key] = settings, name
     return features
+
+
+def _refuse_size_zero(spec: Any, location: Location) -> None:
+    """Before TensorFlow sees it: its op divides by the size, which kills the process."""
+    import tensorflow as tf
+
+    try:
+        sizes = tf.TensorShape(getattr(spec, "shape", ())).as_list()
+        sizes += [getattr(partition, "length", 1) for partition in getattr(spec, "partitions", ())]
+    except (TypeError, ValueError):
+        return  # TensorFlow refuses it, and says why.
+    if 0 in sizes:
+        raise SchemaError(
+            "a dimension of size 0 holds no values. Remove the spec, or use a RaggedFeature for "
+            "any number of them.",
+            location,
+        )
+
+
+def _losses(spec: Any) -> Iterator[str]:
+    import tensorflow as tf
+
+    if isinstance(spec, tf.io.RaggedFeature):
+        if not all(isinstance(it, tf.io.RaggedFeature.UniformRowLength) for it in spec.partitions):
+            yield "Ragged `partitions` are not applied: each is a column beside the flat values"
+        if spec.validate and spec.partitions:
+            yield "`validate` is not carried over, so only uniform row lengths are checked"
+    elif isinstance(spec, tf.io.SparseFeature):
+        yield "A SparseFeature is read as a column for each feature, and `size` is not checked"
+    elif isinstance(spec, tf.io.FixedLenSequenceFeature) and spec.default_value is not None:
+        yield "The padding `default_value` is not carried over"
 
 
 def _ask_tensorflow(

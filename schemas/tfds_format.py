@@ -123,6 +123,9 @@ class _Flattener:
         dtype, shape = content["dtype"], _shape(content)
         encoding = (content.get("encoding") or "none").lower()
         settings: Settings = {"required": not content.get("optional")}
+        if 0 in shape:
+            self.notes.add("Left out, as a tensor of size 0 has no values", name)
+            return
         if shape.count(None) > 1:
             self._store(
                 _joined(name, "shape"), settings | {"type": "int32"}, (len(shape),), lengths
@@ -164,6 +167,9 @@ class _Flattener:
         self._store(name, {"type": "bytes"}, (), lengths)
 
     def _store(self, name: str, settings: Settings, shape: _Shape, lengths: _Shape) -> None:
+        if 0 in lengths:
+            self.notes.add("Left out, as a sequence of length 0 has no values", name)
+            return
         if len(lengths) > 1:
             self.notes.add("Nested sequences stay as stored: flat values and row lengths", name)
             for level in range(len(lengths) - 1):
@@ -182,6 +188,8 @@ def _unpacked(node: Any) -> tuple[str, Any]:
     """The kind of a feature, or else its class, and its content as recent versions spell it."""
     if "content" in node:
         class_path, content = node["type"], node["content"]
+        if "proto_cls" in node and isinstance(content, str):  # TFDS 4.5 holds JSON in a string.
+            content = json.loads(content, object_pairs_hook=_without_repeats)
     elif "jsonFeature" in node:
         class_path, content = node["pythonClassName"], json.loads(node["jsonFeature"]["json"])
     elif kinds := [key for key in _CONTENT_KEYS if key in node]:

@@ -26,13 +26,17 @@ class FeatureReader:
         self._notes = notes
         self._settings: Settings = {"type": TYPES[feature.type]}
 
-    def settings(self) -> Settings:
+    def settings(self, steps_may_be_unset: bool) -> Settings:
         self._read_domain()
+        has_unset_steps = self._is_sequence and steps_may_be_unset
+        has_unset_steps &= not self._feature.HasField("shape")  # TFDV then saw none.
         counts = self._read_counts()
         self._read_shape(counts)
         self._read_tensors()
         self._bind_counts(counts)
         self._read_presence()
+        if has_unset_steps:
+            self._allow_unset_steps()
         return self._settings
 
     def _note(self, remark: str) -> None:
@@ -96,11 +100,14 @@ class FeatureReader:
         if not self._feature.HasField("shape"):
             return
         shape = _sizes(self._feature.shape)
+        if self._is_sequence and len(shape) == 2:  # As TFDV infers it: steps, then values.
+            steps, shape = shape[0], shape[1:]
+            self._settings |= {"min_steps": steps, "max_steps": steps}
+        elif self._is_sequence and len(shape) > 2:
+            self._note("`shape` is read as that of one step; if it counts the steps too, edit it")
         if None not in shape[1:]:
             self._settings["shape"] = shape
             self._feature.ClearField("shape")
-        if self._is_sequence and len(shape) == 2:
-            self._note("`shape` is read as that of one step; if it counts the steps too, edit it")
 
     def _read_tensors(self) -> None:
         """A representation gives a shape to a feature that has none, and a default."""
@@ -161,6 +168,14 @@ class FeatureReader:
             settings["required"] = is_always
         if is_always and not settings.get("min_steps" if self._is_sequence else "min_count"):
             self._note("`presence` is not checked, as an absent list reads as an empty one")
+
+    def _allow_unset_steps(self) -> None:
+        """To TFDV, presence is that of the list, and counts are those of the steps that are set."""
+        settings = self._settings
+        needs_values = None not in settings["shape"] or settings.get("min_count")
+        if needs_values and settings.get("required", True) and "default" not in settings:
+            settings["required"] = False
+            self._note("`presence` is not checked, so that a step may be unset, as TFDV allows")
 
 
 def _take(message: Any, *fields: str) -> Settings:

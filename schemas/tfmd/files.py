@@ -17,25 +17,25 @@ _LEGACY_SWITCH = re.compile(r"^generate_legacy_feature_spec: *(true|false)", re.
 _UNKNOWN_FIELD = re.compile(r'Message type "([\w.]+)" has no field named "(\w+)"')
 
 
-def from_text(text: str, source: str) -> tuple[Schema, list[str]]:
+def from_text(text: str, source: str, environment: str | None) -> tuple[Schema, list[str]]:
     try:
         message = text_format.Parse(_LEGACY_SWITCH.sub("", text), schema_pb2.Schema())
     except text_format.ParseError as error:
         raise _syntax_error(error, source) from None
     except RecursionError:
         raise SchemaError("nested too deeply. Features hold one level of others at most.") from None
-    schema, notes = from_tfmd(message)
+    schema, notes = from_tfmd(message, environment)
     if "true" in _LEGACY_SWITCH.findall(text):
         notes.append("Not carried over: `generate_legacy_feature_spec`")
     return schema, notes
 
 
-def from_binary(data: bytes) -> tuple[Schema, list[str]]:
+def from_binary(data: bytes, environment: str | None) -> tuple[Schema, list[str]]:
     try:
         message = schema_pb2.Schema.FromString(data)
     except DecodeError:
         raise SchemaError("not a binary TFMD schema. If it is text, name it .pbtxt.") from None
-    return from_tfmd(message)
+    return from_tfmd(message, environment)
 
 
 def to_text(schema: Schema) -> tuple[bytes, list[str]]:

@@ -9,9 +9,9 @@ from seqbeam.schemas.tfmd.reading import from_tfmd
 from seqbeam.schemas.tfmd.writing import to_tfmd
 
 
-def schema_from_tfmd(message: schema_pb2.Schema) -> Schema:
+def schema_from_tfmd(message: schema_pb2.Schema, *, environment: str | None = None) -> Schema:
     """The schema that a TFMD message describes. Warns of each rule that is not carried over."""
-    schema, notes = from_tfmd(message)
+    schema, notes = from_tfmd(message, environment)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return schema

@@ -12,6 +12,7 @@ from seqbeam.schemas.conversion import Notes, Settings, assemble
 from seqbeam.schemas.errors import Location, SchemaError
 from seqbeam.schemas.model import MAX_SCHEMA_VALUES, Column, Schema
 from seqbeam.schemas.tfmd.annotations import annotated
+from seqbeam.schemas.tfmd.environments import keep_environment
 from seqbeam.schemas.tfmd.features import TYPES, FeatureReader
 
 SEQUENCE = "##SEQUENCE##"
@@ -35,9 +36,11 @@ _DESCRIPTIVE = {
 _PARTLY_READ = ("presence", "int_domain", "float_domain", "string_domain", "struct_domain")
 
 
-def from_tfmd(message: schema_pb2.Schema) -> tuple[Schema, list[str]]:
+def from_tfmd(
+    message: schema_pb2.Schema, environment: str | None = None
+) -> tuple[Schema, list[str]]:
     """The schema, and a note for each rule that it cannot express."""
-    reader = SchemaReader(message)
+    reader = SchemaReader(message, environment)
     sections: dict[str, dict[str, Settings]] = {"context": {}, "sequence": {}}
     stored_types = {}
     for section, feature in reader.features():
@@ -83,13 +86,17 @@ def _check_stored_type(column: Column, stored: int) -> None:
 class SchemaReader:
     """Works on a copy, and clears each rule that it reads: what is left over goes to the notes."""
 
-    def __init__(self, message: schema_pb2.Schema) -> None:
+    def __init__(self, message: schema_pb2.Schema, environment: str | None = None) -> None:
         self.notes = Notes()
         self._message = message = copy.deepcopy(message)
         size = message.ByteSize()
         message.DiscardUnknownFields()
         if message.ByteSize() != size:
             self.notes.add("Not carried over: fields that this version of TFMD does not know")
+        self._names = _names(message)
+        if environment is not None:
+            keep_environment(message, environment)
+        self._steps_may_be_unset = False
         self._domains = {
             domain.name: (field, domain)
             for field in ("int_domain", "float_domain", "string_domain")
@@ -98,7 +105,7 @@ class SchemaReader:
         self._tensors = self._tensors_by_feature()
         read = {"feature", "int_domain", "float_domain", "string_domain"}
         for field in _left_over(message, read):
-            self.notes.add(f"Not carried over: `{field}`")
+            self.notes.add(f"Not carried over: `{field}`{_hint(field)}")
 
     def features(self) -> Iterator[tuple[str, schema_pb2.Feature]]:
         """The features that records carry, each with its section."""
@@ -107,6 +114,8 @@ class SchemaReader:
             if feature.name == SEQUENCE and feature.type == schema_pb2.STRUCT:
                 lists = filter(self._is_in_use, feature.struct_domain.feature)
                 found += [("sequence", child) for child in lists]
+                # TFDV states a presence here. seqbeam's own exports never do.
+                self._steps_may_be_unset = feature.HasField("presence")
                 # tfx-bsl gives every record one such struct, so its presence and count say nothing.
                 self._note_left_over(feature, {"feature", "presence", "value_count", "shape"})
             else:
@@ -117,7 +126,7 @@ class SchemaReader:
                 yield section, feature
             else:
                 self.notes.add("Left out, as no INT, FLOAT or BYTES feature", feature.name)
-        for _, key in self._tensors.keys() - {(part, it.name) for part, it in found}:
+        for _, key in self._tensors.keys() - self._names:
             self.notes.add("Left out, as only a tensor representation names it", str(key))
 
     def settings(self, section: str, feature: schema_pb2.Feature) -> Settings:
@@ -129,7 +138,8 @@ class SchemaReader:
             field, domain = self._domains[feature.domain]
             getattr(feature, field).CopyFrom(domain)
         tensors = self._tensors.get(location, [])
-        settings = FeatureReader(feature, section == "sequence", tensors, self.notes).settings()
+        reader = FeatureReader(feature, section == "sequence", tensors, self.notes)
+        settings = reader.settings(self._steps_may_be_unset)
         self._note_left_over(feature, set())
         return settings
 
@@ -149,7 +159,7 @@ class SchemaReader:
 
     def _note_left_over(self, feature: schema_pb2.Feature, read: set[str]) -> None:
         for field in _left_over(feature, {"type", *read}):
-            self.notes.add(f"`{field}` is not carried over", feature.name)
+            self.notes.add(f"`{field}` is not carried over{_hint(field)}", feature.name)
 
     def _tensors_by_feature(self) -> dict[Location, list[Any]]:
         """The default group's representations, by the feature that holds their values."""
@@ -171,6 +181,16 @@ class SchemaReader:
                     self.notes.add("This tensor representation is not carried over", name)
         del groups[""]
         return tensors
+
+
+def _names(message: schema_pb2.Schema) -> set[Location]:
+    names: set[Location] = {("context", feature.name) for feature in message.feature}
+    lists = (it.struct_domain.feature for it in message.feature if it.name == SEQUENCE)
+    return names | {("sequence", feature.name) for features in lists for feature in features}
+
+
+def _hint(field: str) -> str:
+    return " (choose one with --environment)" if field.endswith("_environment") else ""
 
 
 def _left_over(message: Any, read: set[str]) -> Iterator[str]:

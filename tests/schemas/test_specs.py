@@ -37,6 +37,7 @@ FLOATS = Feature(type="float32", shape=(None,))
         (Sparse(["i", "j"], "v", tf.float32, [3, 3]), {"i": INTEGERS, "j": INTEGERS, "v": FLOATS}),
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_each_context_spec_gives_the_features_that_it_reads(spec, expected):
     assert schema_from_specs({"a": spec}).context == expected
 
@@ -50,11 +51,13 @@ def test_sequence_specs_describe_one_step():
     }
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_specs_may_share_a_feature_where_they_agree():
     specs = {name: Sparse("i", name, tf.float32, 9) for name in "ab"} | {"i": VarLen(tf.int64)}
     assert schema_from_specs(specs).context == {"i": INTEGERS, "a": FLOATS, "b": FLOATS}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_name_in_both_parts_gives_two_columns():
     schema = schema_from_specs({"a": VarLen(tf.int64)}, {"a": VarLen(tf.int64)})
     assert [column.name for column in schema.columns] == ["a", "a_2"]
@@ -176,3 +179,26 @@ def test_tensorflow_accepts_the_specs_of_any_schema(schema):
     records = [record(values, dict.fromkeys(schema.sequence, ()))]
     context, sequence, _ = tf.io.parse_sequence_example(records, *schema_to_specs(schema))
     assert (context.keys(), sequence.keys()) == (schema.context.keys(), schema.sequence.keys())
+
+
+@pytest.mark.parametrize("section", ["context", "sequence"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        tf.io.FixedLenSequenceFeature([0], tf.int64, allow_missing=True),
+        tf.io.FixedLenSequenceFeature(tf.TensorShape([2, 0]), tf.string, allow_missing=True),
+        tf.io.RaggedFeature(tf.int64, partitions=[tf.io.RaggedFeature.UniformRowLength(0)]),
+    ],
+)
+def test_a_size_of_zero_is_refused_before_it_can_kill_the_process(section, spec):
+    with pytest.raises(SchemaError, match=f"{section}.a: a dimension of size 0"):
+        schema_from_specs(**{section: {"a": spec}})
+
+
+def test_what_a_schema_cannot_hold_of_a_spec_draws_a_warning():
+    partitions = [tf.io.RaggedFeature.RowLengths("n")]
+    with pytest.warns(UserWarning) as caught:
+        schema_from_specs({"a": tf.io.RaggedFeature(tf.int64, None, partitions, validate=True)})
+    partitions_note, validate_note = (str(it.message) for it in caught)
+    assert "`partitions` are not applied" in partitions_note
+    assert validate_note.startswith("`validate`") and validate_note.endswith("'a'")

@@ -152,3 +152,24 @@ def test_a_faulty_file_is_refused_with_the_place_and_the_cause(text, message):
     with pytest.raises(SchemaError) as caught:
         schema_from_bytes(text.encode(), "features.json")
     assert str(caught.value).startswith(message)
+
+
+def test_tfds_4_5_holds_its_json_in_strings():
+    def wrapped(**children):
+        content = json.dumps({"features": children})
+        return {"type": PACKAGE + "FeaturesDict", "content": content, "proto_cls": "FeaturesDict"}
+
+    steps = json.dumps({"feature": wrapped(reward=tensor("float32", 2)), "length": None})
+    schema, _ = read(wrapped(id=tensor("int32"), steps=node("Dataset", "jsonFeature", json=steps)))
+    assert schema == from_yaml(
+        "context: {id: {type: int32}, steps/reward: {type: float32, shape: [null, 2]}}"
+    )
+
+
+@pytest.mark.parametrize(
+    "empty", [tensor("float32", 0), sequence(tensor("int64", 3, 0)), sequence(tensor("bool"), 0)]
+)
+def test_a_feature_of_size_zero_is_left_out_with_a_note(empty):
+    schema, [note] = read(features(id=tensor("int64"), unused=empty))
+    assert list(schema.context) == ["id"]
+    assert note.endswith("has no values: 'unused'")

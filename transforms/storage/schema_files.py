@@ -12,14 +12,16 @@ from seqbeam.transforms.storage.protocol import Storage
 from seqbeam.transforms.storage.schemes import storage_for
 
 
-def read_schema(path: str, storage: Storage, note: Callable[[str], None]) -> Schema:
+def read_schema(
+    path: str, storage: Storage, note: Callable[[str], None], environment: str | None = None
+) -> Schema:
     """`note` is told of each rule that could not be carried over."""
     try:
         data = storage.read(path, 0, MAX_SCHEMA_BYTES + 1)
     except OSError as error:
         problem = f"cannot be read ({error.strerror or error}). Check the path."
         raise SchemaError(problem, (), path) from None
-    schema, notes = schema_from_bytes(data, path)
+    schema, notes = schema_from_bytes(data, path, environment)
     for text in notes:
         note(f"{path}: {text}")
     return schema
@@ -35,10 +37,13 @@ def write_schema(schema: Schema, path: str, storage: Storage, note: Callable[[st
         note(f"{path}: {text}")
 
 
-def load_schema(path: str | os.PathLike[str]) -> Schema:
-    """Reads YAML, TFMD (.pbtxt, .pb) or a TFDS features.json. Warns of any rule that is lost."""
+def load_schema(path: str | os.PathLike[str], *, environment: str | None = None) -> Schema:
+    """Reads YAML, TFMD (.pbtxt, .pb) or a TFDS features.json. Warns of any rule that is lost.
+
+    `environment` keeps only the features of that environment of a TFMD schema.
+    """
     path = os.fspath(path)
-    return read_schema(path, storage_for(path), _warn)
+    return read_schema(path, storage_for(path), _warn, environment)
 
 
 def save_schema(schema: Schema, path: str | os.PathLike[str]) -> None:

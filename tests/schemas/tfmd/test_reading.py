@@ -1,13 +1,16 @@
 import math
+import warnings
 
 import pytest
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from seqbeam import load_schema, parse_records
 from seqbeam.schemas.errors import SchemaError
 from seqbeam.schemas.formats import schema_from_bytes
 from seqbeam.schemas.model import Feature
 from seqbeam.schemas.tfmd.messages import schema_from_tfmd
+from tests.records import record
 
 ALWAYS = "presence { min_fraction: 1 min_count: 1 }"
 ONE = f"{ALWAYS} shape {{}}"
@@ -144,7 +147,10 @@ def test_tensor_representations_give_shapes_and_defaults():
         (feature("type: INT deprecated: true"), "deprecated"),
         (feature("type: STRUCT"), "no INT, FLOAT or BYTES"),
         (lists(feature("type: INT value_count { max: 3 }")), "each step"),
-        (lists(feature("type: INT shape { dim { size: 2 } dim { size: 1 } }")), "one step"),
+        (
+            lists(feature("type: INT shape { dim { size: 2 } dim {size: 1} dim {size: 1} }")),
+            "one step",
+        ),
         (feature("type: INT") + lists(feature("type: INT")), "its column is 'a_2'"),
         (feature("type: INT") + tensors('sparse_tensor { value_column_name: "a" }'), "several"),
         (
@@ -238,3 +244,76 @@ def test_a_shared_domain_cannot_blow_a_small_file_up():
     )
     with pytest.raises(SchemaError, match="more than 1,000,000 values"):
         schema_from_tfmd(message)
+
+
+def inferred(*features):
+    """The struct as TFDV writes it."""
+    return lists(*features).replace("STRUCT", f"STRUCT {ALWAYS} value_count {{ min: 1 max: 1 }}")
+
+
+def test_the_shape_of_a_feature_list_counts_its_steps_first():
+    body = f"type: INT {ALWAYS} shape {{ dim {{ size: 4 }} dim {{ size: 2 }} }}"
+    schema, notes = read(inferred(feature(body)))
+    assert schema.sequence == {"a": Feature(type="int64", shape=[2], min_steps=4, max_steps=4)}
+    assert notes == []
+
+
+@pytest.mark.parametrize(
+    ("counts", "step"), [("min: 1 max: 1", [None]), ("min: 1", [[]]), ("min: 2 max: 2", [[]])]
+)
+def test_tfdv_allows_an_unset_step_and_an_export_does_not(counts, step):
+    levels = f"value_count {{ min: 1 }} value_count {{ {counts} }}"
+    body = f"type: INT {ALWAYS} value_counts {{ {levels} }}"
+    unset = [record(None, {"a": [None]})]
+    schema, [note] = read(inferred(feature(body)))
+    assert "a step may be unset" in note
+    assert parse_records(unset, schema).batch["a"].to_pylist() == [step]
+    (reject,) = parse_records(unset, read(lists(feature(body)))[0]).rejects
+    assert reject.reason == "shape"
+
+
+ENVIRONMENTS = (
+    'default_environment: ["TRAINING", "SERVING"]'
+    + feature("type: INT", "id")
+    + feature('type: INT not_in_environment: "SERVING"', "label")
+    + feature('type: INT in_environment: "DEBUG"', "trace")
+    + lists(
+        feature("type: INT", "item"), feature('type: INT not_in_environment: "SERVING"', "next")
+    )
+    + tensors('varlen_sparse_tensor { column_name: "label" }')
+)
+
+
+@pytest.mark.parametrize(
+    ("environment", "names"),
+    [
+        ("TRAINING", ["id", "label", "trace", "item", "next"]),
+        ("SERVING", ["id", "trace", "item"]),
+        ("DEBUG", ["trace"]),
+    ],
+)
+def test_an_environment_keeps_its_own_features(tmp_path, environment, names):
+    (tmp_path / "s.pbtxt").write_text(ENVIRONMENTS)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        schema = load_schema(tmp_path / "s.pbtxt", environment=environment)
+    assert [column.name for column in schema.columns] == names
+
+
+def test_with_no_environment_every_feature_is_read_and_the_flag_is_named():
+    schema, notes = read(ENVIRONMENTS)
+    assert len(schema.columns) == 5
+    assert all("--environment" in note for note in notes) and notes
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "says"),
+    [
+        (ENVIRONMENTS, "s.pbtxt", "Did you mean 'SERVING'"),
+        (feature("type: INT"), "s.pbtxt", "It has none"),
+        ("context: {a: {type: int64}}", "s.yaml", "only a TFMD schema"),
+    ],
+    ids=["misspelt", "none", "yaml"],
+)
+def test_an_unknown_environment_is_refused(text, path, says):
+    with pytest.raises(SchemaError, match=says):
+        schema_from_bytes(text.encode(), path, "serving")
