@@ -1,6 +1,7 @@
-"""Notices a shard that is missing from a `name-00003-of-00010` series."""
+"""Notices a shard that is missing from a `name-00003-of-00010` series, or a second such series."""
 
 import itertools
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable
@@ -27,4 +28,19 @@ def check_series(paths: Iterable[str], named: Container[str]) -> None:
         raise UsageError(
             f"{count:,} of {total:,} shards of a series are missing: {', '.join(names)}"
             f"{', ...' if count > _SHOWN else ''}. Wait for them, or pass --allow_missing_shards."
+        )
+
+
+def warn_of_rival_series(paths: Iterable[str]) -> None:
+    """A job that is run again with another number of shards leaves the old ones behind."""
+    totals: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for path in paths:
+        if member := _MEMBER.fullmatch(path):
+            totals[member[1], path[member.end(4) :]][member[4]] = None
+    rivals = [(name, found) for name, found in totals.items() if len(found) > 1]
+    for (prefix, suffix), found in rivals[:_SHOWN]:
+        names = [f"{prefix}*-of-{total}{suffix}" for total in itertools.islice(found, _SHOWN)]
+        logging.getLogger("seqbeam").warning(
+            f"{len(found)} numbered series share a name, and all are read: {' and '.join(names)}. "
+            "If one replaced another, its records come twice: give --input just that glob."
         )

@@ -1,20 +1,26 @@
 """From `--input` patterns to the shards that will be read, and the files that will not."""
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of
-from seqbeam.transforms.records.framing import payload_length
-from seqbeam.transforms.records.series import check_series
-from seqbeam.transforms.storage.protocol import LOCKED, Entry, Storage, in_threads, is_remote
+from seqbeam.transforms.records.series import check_series, warn_of_rival_series
+from seqbeam.transforms.records.skipping import reason_to_doubt, reason_to_skip, starts_as_shard
+from seqbeam.transforms.storage.protocol import (
+    LOCKED,
+    SPECIAL,
+    Entry,
+    Storage,
+    in_threads,
+    is_remote,
+)
 
 StorageOf = Callable[[str], Storage]
 
-_METADATA_SUFFIXES = (".json", ".pbtxt", ".pb", ".yaml", ".txt", ".md")
 _WILDCARD = re.compile(r"[*?\[]")
 _SERIES = re.compile(r"(.+)@(\d{1,7})(\.[^/]*)?")
 _LOCAL_SAMPLE, _REMOTE_SAMPLE = 10_000, 32
@@ -33,7 +39,12 @@ class Matches(NamedTuple):
 
 
 def locate(path: str) -> str:
-    return path.rstrip("/") if is_remote(path) else os.path.abspath(path)
+    if is_remote(path):
+        return path.rstrip("/")
+    absolute = os.path.abspath(path)  # It drops `link/..`, which leads somewhere else.
+    if ".." in path.split("/") and os.path.realpath(path) != os.path.realpath(absolute):
+        return os.path.realpath(path)
+    return absolute
 
 
 def match_shards(
@@ -59,6 +70,7 @@ def match_shards(
         shards = [Shard(e.path, locate(e.path), e.size, e.version) for e in found]
         groups.append(Matches(shards, matcher.skipped))
     matches = merged(groups)
+    warn_of_rival_series(shard.path for shard in matches.shards)
     if not allow_missing_shards:
         check_series([shard.location for shard in matches.shards], set(map(locate, named)))
     return matches
@@ -124,7 +136,8 @@ class _Matcher:
         folder = name[: name.rfind("/") + 1]
         self._refuse_if_in_output(folder or ".")
         member = re.compile(rf"{re.escape(name)}-\d{{5,}}-of-{count:05d}{re.escape(suffix)}")
-        return (e for e in self._list(folder, name[len(folder) :]) if member.fullmatch(e.path))
+        listing = self._list(folder, name[len(folder) :])
+        return (e for e in listing if member.fullmatch(e.path) and e.version != SPECIAL)
 
     def _glob(self, folder_end: int, prefix_end: int) -> Iterator[Entry]:
         folder, parts = (
@@ -144,33 +157,32 @@ class _Matcher:
     def _unskipped(
         self, entries: Iterable[Entry], folder: str, spelt_out: Sequence[str]
     ) -> Iterator[Entry]:
+        doubted: dict[Entry, str] = {}
         for entry in entries:
             *subfolders, name = entry.path[len(folder) :].split("/")
             subfolders = [subfolder for subfolder in subfolders if subfolder not in spelt_out]
-            if reason := self._reason_to_skip(entry, subfolders, name):
-                self.skipped[entry.path.encode(errors="replace").decode()] = reason
+            if self._is_in_output(entry.path):
+                self._skip(entry, "in the output folder")
+            elif reason := reason_to_skip(entry, subfolders, name):
+                self._skip(entry, reason)
             elif entry.version == LOCKED:
                 raise PermissionError(
                     f"{entry.path} may hold shards, but is closed to this user. Mend its "
                     "permissions, or use a glob that leaves it out."
                 )
+            elif reason := reason_to_doubt(name):
+                doubted[entry] = reason
             else:
                 yield entry
+        are_shards = in_threads(functools.partial(starts_as_shard, self._storage), doubted)
+        for (entry, reason), is_shard in zip(doubted.items(), are_shards, strict=True):
+            if is_shard:
+                yield entry
+            else:
+                self._skip(entry, reason)
 
-    def _reason_to_skip(self, entry: Entry, subfolders: list[str], name: str) -> str | None:
-        if self._is_in_output(entry.path):
-            return "in the output folder"
-        if any(subfolder.startswith((".", "_", "beam-temp-")) for subfolder in subfolders):
-            return "in a hidden or temporary folder"
-        if name.startswith("."):
-            return "hidden"
-        if name.lower().endswith(_METADATA_SUFFIXES):
-            return "metadata"
-        if name.startswith("_") and "tfrecord" not in name.lower():
-            head = self._storage.read(entry.path, 0, HEAD_BYTES) if entry.size else b""
-            if payload_length(head) is None and compression_of(head) == "none":
-                return "a marker file"
-        return None
+    def _skip(self, entry: Entry, reason: str) -> None:
+        self.skipped[entry.path.encode(errors="replace").decode()] = reason
 
     def _is_in_output(self, path: str) -> bool:
         return bool(self._inside_output and f"{_resolve(path)}/".startswith(self._inside_output))
@@ -205,6 +217,15 @@ def _check_name(path: str) -> None:
 
 
 def _nothing_matched(pattern: str, skipped: dict[str, str]) -> str:
+    if not is_remote(pattern) and os.path.exists(pattern) and not os.path.isdir(pattern):
+        return (
+            f"--input {pattern} is a pipe or a device, and a shard must be a file that can be read "
+            "again. Save its content to a file."
+        )
+    if not skipped and pattern.rstrip("/").endswith("/_rejected"):
+        return (
+            f"there is nothing to replay in {pattern}. Check the path: a clean run has no rejects."
+        )
     if not skipped:
         hint = "put a glob in quotes"
         if _SERIES.fullmatch(pattern):

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from seqbeam.transforms.storage.protocol import LOCKED, Entry, holds, join
+from seqbeam.transforms.storage.protocol import LOCKED, SPECIAL, Entry, holds, join
 
 
 class LocalStorage:
@@ -49,6 +49,8 @@ class LocalStorage:
                 yield entry
             elif os.path.isdir(path):
                 yield from self._walk(path, "", ancestors | {real_folder})
+            elif os.path.exists(path):
+                yield Entry(path, 0, SPECIAL)
             elif os.path.islink(path):  # Listed, so that opening it says what is wrong.
                 yield Entry(path, 0, "broken link")
 

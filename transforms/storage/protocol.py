@@ -11,6 +11,8 @@ _REQUESTS_IN_FLIGHT = 16
 
 #: The version of an entry that stands for a subfolder which may not be listed. Its path ends in /.
 LOCKED = "locked"
+#: The version of a pipe, socket or device in a listing. Opening one can wait for ever.
+SPECIAL = "special"
 
 
 class Entry(NamedTuple):

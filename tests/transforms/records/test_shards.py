@@ -4,7 +4,7 @@ import os
 import pytest
 
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.records.shards import check_readable, match_shards
+from seqbeam.transforms.records.shards import check_readable, locate, match_shards
 from seqbeam.transforms.storage.schemes import storage_for
 from tests.records import frames
 
@@ -130,3 +130,37 @@ def test_a_locked_folder_that_would_not_be_read_does_not_matter(locked, pattern)
 def test_a_locked_folder_that_may_hold_shards_is_named(locked, pattern):
     with pytest.raises(UsageError, match="in/day=2/locked"):
         paths(pattern)
+
+
+def test_index_and_licence_files_are_skipped_unless_they_hold_records(make):
+    beside = ["a.idx", "a.tfrecord.index", "a.tfindex", "LICENSE", "Licence.rst", "CITATIONS.bib"]
+    make(*(f"in/{name}" for name in beside), content=b"0 512\n")
+    make("in/search.index", "in/notice-00000", content=frames([b"x"]))
+    matches = match_shards(["in"], storage_for)
+    assert [shard.path for shard in matches.shards] == ["in/notice-00000", "in/search.index"]
+    assert set(matches.skipped) == {f"in/{name}" for name in beside}
+
+
+def test_a_pipe_is_listed_under_a_folder_and_refused_by_name(make):
+    make("in/a")
+    os.mkfifo("in/b")
+    assert match_shards(["in"], storage_for).skipped == {"in/b": "a pipe, socket or device"}
+    with pytest.raises(UsageError, match="in/b is a pipe"):
+        paths("in/b")
+
+
+def test_two_series_of_one_name_draw_a_warning(make, caplog):
+    make("p-00000-of-00001.gz", "q-00000-of-00002.gz", "q-00001-of-00002.gz")
+    assert len(paths("*.gz")) == 3
+    assert caplog.messages == []
+    make("q-00000-of-00001.gz")
+    assert len(paths("*.gz")) == 4
+    (warning,) = caplog.messages
+    assert "q-*-of-00001.gz and q-*-of-00002.gz" in warning
+
+
+def test_the_parent_of_a_link_is_where_the_system_finds_it(make, tmp_path):
+    make("far/deep/a", "near/b")
+    os.symlink("far/deep", "link")
+    assert locate("link/../out") == str(tmp_path / "far/out")
+    assert locate("near/../link/a") == str(tmp_path / "link/a")
