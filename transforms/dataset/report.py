@@ -40,10 +40,8 @@ def _render(figures: Figures, manifest: Manifest) -> str:
     return environment.from_string(source).render(figures=figures, manifest=manifest)
 
 
-def _number(number: int | float | None) -> str:
+def _number(number: int | float) -> str:
     """Integers in full, and floats to about four digits."""
-    if number is None:
-        return "too large"
     if isinstance(number, int):
         return f"{number:,}"
     return f"{number:,.0f}" if 1_000 <= abs(number) < 1e15 else f"{number:.4g}"

@@ -9,17 +9,17 @@ import pyarrow.compute as pc
 
 from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.model import Column, Schema
-from seqbeam.transforms.columns.cells import from_column, splits_of
+from seqbeam.transforms.columns.cells import Cells, from_column, lengths_of, splits_of
 from seqbeam.transforms.statistics.distribution import Distribution
-from seqbeam.transforms.statistics.sketches import Sizes
+from seqbeam.transforms.statistics.estimates import Sizes
 
 #: A schema with more features than this gets smaller sketches, so that it still fits in memory.
 WIDE_FEATURES = 250
-_SIZES = Sizes(distinct=4096, points=1024, counters=1024)
-_WIDE_SIZES = Sizes(distinct=1024, points=256, counters=256)
+_SIZES = Sizes(distinct=4096, points=2048, counters=2048)
+_WIDE_SIZES = Sizes(distinct=1024, points=512, counters=512)
 # Batches are held back until there is this much: a pass over a column has a fixed cost.
-_HELD_BYTES_PER_FEATURE = 2 << 20
-_MAX_HELD_BYTES = 32 << 20
+_HELD_BYTES_PER_FEATURE = 512 << 10
+_MAX_HELD_BYTES = 3512 << 10
 
 
 class ColumnStatistics:
@@ -37,7 +37,18 @@ class ColumnStatistics:
                 self.distributions[name] = Distribution("int64", sizes)
 
     def add(self, array: pa.Array) -> None:
-        cells = from_column(array, self.column)
+        values = array.flatten() if self.column.is_sequence else array
+        if self.column.feature.shape or values.null_count:
+            values = self._count_cells(from_column(array, self.column))
+        elif self.column.is_sequence:  # The usual case, with one value for each step, is quicker.
+            self.present += int(np.count_nonzero(lengths_of(array)))
+        else:
+            self.present += len(values)
+        self.distributions["values"].add(values, self.distributions.get("value_bytes"))
+        if self.column.is_sequence:
+            self.distributions["steps"].add(pa.array(lengths_of(array)))
+
+    def _count_cells(self, cells: Cells) -> pa.Array:
         filled = int(np.count_nonzero(cells.counts))
         if cells.steps is None:
             self.present += filled
@@ -47,13 +58,9 @@ class ColumnStatistics:
             self.empty_steps += len(cells.counts) - filled
             values = np.diff(splits_of(cells.counts)[splits_of(cells.steps)])
             self.present += int(np.count_nonzero(values))
-        self.distributions["values"].add(cells.values)
-        if "steps" in self.distributions:
-            self.distributions["steps"].add(pa.array(cells.steps))
         if "value_counts" in self.distributions:
             self.distributions["value_counts"].add(pa.array(cells.counts))
-        if "value_bytes" in self.distributions:
-            self.distributions["value_bytes"].add(pc.binary_length(cells.values))
+        return cells.values
 
     def state(self) -> dict[str, Any]:
         states = {name: distribution.state() for name, distribution in self.distributions.items()}
@@ -67,7 +74,7 @@ class ColumnStatistics:
 
 
 class Collector:
-    """Either `add` batches and end with `to_bytes`, or `absorb` the bytes of other collectors."""
+    """`add` batches, or `absorb` what `to_bytes` gave elsewhere, in a tree of any depth."""
 
     def __init__(self, schema: Schema) -> None:
         columns = schema.columns
@@ -82,11 +89,12 @@ class Collector:
         """`batch` has a row for each record, and the schema's columns."""
         self.records += batch.num_rows
         size = batch.get_total_buffer_size()
-        if self._held_bytes + size > self._bytes_to_hold:
+        is_large = size > self._bytes_to_hold // 2  # Then a copy costs more than it saves.
+        if is_large or self._held_bytes + size > self._bytes_to_hold:
             self._release()
         self._held.append(batch)
         self._held_bytes += size
-        if size > self._bytes_to_hold:
+        if is_large:
             self._release()
 
     def _release(self) -> None:

@@ -1,18 +1,16 @@
 """One stream of values: counted exactly while few are distinct, and sketched after that."""
 
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqbeam.transforms.statistics.estimates import MAX_VALUE_BYTES, Estimates
-from seqbeam.transforms.statistics.moments import Moments
-from seqbeam.transforms.statistics.sketches import Sizes
+from seqbeam.transforms.statistics.estimates import MAX_VALUE_BYTES, Estimates, Sizes
+from seqbeam.transforms.statistics.moments import MAX_NUMBERS, Moments
 from seqbeam.transforms.statistics.tally import Tally
 
-_BLOCK_VALUES = 1 << 17  # Few enough that each pass over them finds them in the cache.
+_BLOCK_VALUES = MAX_NUMBERS  # Also few enough that each pass finds them in the cache.
 _KEPT_AS = {"string": "binary", "bytes": "binary", "float16": "float32"}
 
 
@@ -20,7 +18,7 @@ class Distribution:
     """NaN and infinities are counted, and take no part in any other figure."""
 
     def __init__(self, type_name: str, sizes: Sizes) -> None:
-        is_integer = "int" in type_name or type_name == "bool"
+        is_integer = "int" in type_name or type_name in ("bool", "timestamp")
         widened = "int64" if is_integer and type_name != "uint64" else type_name
         self._type = pa.type_for_alias(_KEPT_AS.get(type_name, widened))
         self._sizes = sizes
@@ -29,45 +27,59 @@ class Distribution:
         self.moments = Moments()
         self.kept: Tally | Estimates = Tally(pa.array([], self._type), np.zeros(0))
 
-    def add(self, values: pa.Array) -> None:
+    def add(self, values: pa.Array, lengths: "Distribution | None" = None) -> None:
+        """`lengths` gets the length of each value, if they are bytes."""
         # A short first block, since counting many values exactly is slow if they are all distinct.
         size = _BLOCK_VALUES if self.count else 4 * self._sizes.distinct
         self.count += len(values)
         while len(values):
-            block = values[:size].cast(self._type)
-            if not self.is_numeric:
-                self._add_bytes(block)
+            block = values[:size]
+            block = block if block.type == self._type else block.cast(self._type)
+            if lengths is not None:
+                self._add_bytes(block, lengths)
             elif pa.types.is_floating(self._type):
                 self._add_floats(block.to_numpy())
             else:
                 self._add_integers(block.to_numpy())
             values, size = values[size:], _BLOCK_VALUES
 
-    def _add_bytes(self, values: pa.Array) -> None:
-        if pc.max(pc.binary_length(values)).as_py() > MAX_VALUE_BYTES:
+    def _add_bytes(self, values: pa.Array, lengths: "Distribution") -> None:
+        if values.nbytes > 2 * MAX_VALUE_BYTES * len(values):
+            self._estimates()  # Before a tally copies such long values.
+        if isinstance(self.kept, Estimates):
+            lengths.add(pc.binary_length(values))
+            self.kept.add(values)
+            return
+        tally = Tally.of(values)
+        sizes = pc.binary_length(tally.values).cast(pa.int64())
+        lengths.count += len(values)
+        lengths._add_tally(Tally(sizes, tally.counts).merged())
+        if pc.max(sizes).as_py() > MAX_VALUE_BYTES:
             self._estimates()
-        self._keep(values)
+        self._keep_tally(tally)
 
     def _add_floats(self, numbers: np.ndarray) -> None:
-        if not (is_finite := np.isfinite(numbers)).all():
-            nan = int(np.isnan(numbers).sum())
+        moments = Moments.of(numbers)
+        self.moments = self.moments.plus(moments)
+        if moments.count < len(numbers):
+            nan = int(np.count_nonzero(np.isnan(numbers)))
             self.nan += nan
-            self.infinite += len(numbers) - int(is_finite.sum()) - nan
-            numbers = numbers[is_finite]
+            self.infinite += len(numbers) - moments.count - nan
+            numbers = numbers[np.isfinite(numbers)]
         if len(numbers):
-            moments = Moments.of(numbers)
-            self.moments = self.moments.plus(moments)
             self._keep(pa.array(numbers + 0 if moments.zeros else numbers))  # -0.0 becomes 0.0.
 
     def _add_integers(self, numbers: np.ndarray) -> None:
         least, most = int(numbers.min()), int(numbers.max())
         if most - least < len(numbers):
-            tally = Tally.of_range(numbers, least)
-            self.moments = self.moments.plus(Moments.of(tally.values.to_numpy(), tally.counts))
-            self._keep_tally(tally)
+            self._add_tally(Tally.of_range(numbers, least))
         else:
             self.moments = self.moments.plus(Moments.of(numbers))
             self._keep(pa.array(numbers))
+
+    def _add_tally(self, integers: Tally) -> None:
+        self.moments = self.moments.plus(Moments.of(integers.values.to_numpy(), integers.counts))
+        self._keep_tally(integers)
 
     def _keep(self, values: pa.Array) -> None:
         if isinstance(self.kept, Tally):
@@ -96,25 +108,19 @@ class Distribution:
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {
             "counts": [self.count, self.nan, self.infinite],
-            "moments": astuple(self.moments),
+            "moments": self.moments.state(),
         }
         if isinstance(self.kept, Estimates):
             return state | {"estimates": self.kept.state()}
-        values = self.kept.values.to_pylist()
-        if not self.is_numeric:
-            values = [value.decode("latin-1") for value in values]
-        return state | {"tally": [values, self.kept.counts.astype(np.int64).tolist()]}
+        return state | {"tally": self.kept.state()}
 
     def absorb(self, state: dict[str, Any]) -> None:
         count, nan, infinite = state["counts"]
         self.count += count
         self.nan += nan
         self.infinite += infinite
-        self.moments = self.moments.plus(Moments(*state["moments"]))
+        self.moments = self.moments.plus(Moments.from_state(state["moments"]))
         if "estimates" in state:
             self._estimates().absorb(state["estimates"])
-            return
-        values, counts = state["tally"]
-        if not self.is_numeric:
-            values = [value.encode("latin-1") for value in values]
-        self._keep_tally(Tally(pa.array(values, self._type), np.array(counts, np.float64)))
+        else:
+            self._keep_tally(Tally.from_state(state["tally"]))

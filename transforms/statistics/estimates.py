@@ -1,15 +1,18 @@
 """What is kept of values too varied to count exactly: sketches, fed by a sample that thins out."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqbeam.transforms.statistics.sketches import CONFIDENCE, Distinct, Frequent, Quantiles, Sizes
+from seqbeam.transforms.statistics.sketches import DistinctBytes, DistinctNumbers
+from seqbeam.transforms.statistics.summaries import Ladder, Summary, commonest, evenly_ranked
 from seqbeam.transforms.statistics.tally import Tally
 
+#: The least probability with which each stated error holds.
+CONFIDENCE = 0.999
 #: After n values, one in every n / SAMPLE_SIZE is drawn: work grows with the logarithm of n.
 SAMPLE_SIZE = 65_536
 #: Longer values count as distinct ones, but are never kept, so they are never top values.
@@ -17,11 +20,23 @@ MAX_VALUE_BYTES = 256
 _LOG_ODDS = math.log(2 / (1 - CONFIDENCE))
 
 
+class Sizes(NamedTuple):
+    distinct: int  # Values that are counted exactly, and hashes that are kept after that.
+    points: int  # Of a summary of ranks.
+    counters: int  # For frequent values.
+
+
 class Estimates:
     def __init__(self, value_type: pa.DataType, sizes: Sizes) -> None:
-        self.distinct = Distinct(sizes.distinct)
-        self.frequent = Frequent(sizes.counters, value_type)
-        self.quantiles = None if pa.types.is_binary(value_type) else Quantiles(sizes.points)
+        self.distinct: DistinctBytes | DistinctNumbers
+        self.quantiles: Ladder | None = None
+        if pa.types.is_binary(value_type):
+            self.distinct = DistinctBytes(sizes.distinct)
+        else:
+            self.distinct = DistinctNumbers(sizes.distinct, value_type.bit_width)
+            self.quantiles = Ladder(evenly_ranked, sizes.points)
+        self.frequent = Ladder(commonest, sizes.counters)
+        self._rank(Tally(pa.array([], value_type), np.zeros(0)))
         self._count = 0
         # The most values that one drawn value stands for; 0 if none was passed over. Units add
         # theirs up, which keeps the errors true even where they draw alike from like data.
@@ -31,6 +46,8 @@ class Estimates:
     def add_tally(self, tally: Tally) -> None:
         self._count += int(tally.counts.sum())
         self.distinct.add(tally.values)
+        if self.quantiles is None:
+            tally = tally.where(pc.binary_length(tally.values).to_numpy() <= MAX_VALUE_BYTES)
         self._rank(tally)
 
     def add(self, values: pa.Array) -> None:
@@ -55,18 +72,19 @@ class Estimates:
         return values.take(np.minimum(positions.astype(np.int64), len(values) - 1))
 
     def _rank(self, tally: Tally) -> None:
-        self.frequent.add(tally)
+        self.frequent.add(Summary(tally))
         if self.quantiles is not None:
-            self.quantiles.add(tally.values.to_numpy(), tally.counts)
+            self.quantiles.add(Summary(tally))
 
     def rank_error(self) -> float:
         """The sketch's error and the sample's, by Hoeffding's bound, as a share of all values."""
         assert self.quantiles is not None
-        return self.quantiles.rank_error + math.sqrt(_LOG_ODDS * self._stride / (2 * self._count))
+        sketched = self.quantiles.total().error / self._count
+        return sketched + math.sqrt(_LOG_ODDS * self._stride / (2 * self._count))
 
     def count_error(self, count: float) -> int:
         """How far a top value's `count` may be out. The sample's part is Bernstein's bound."""
-        sketched = self.frequent.count_error * self._count
+        sketched = self.frequent.total().error
         scale = _LOG_ODDS * self._stride
         return math.ceil(sketched + math.sqrt(2 * scale * (count + sketched)) + 4 * scale)
 
@@ -75,14 +93,14 @@ class Estimates:
             "count": self._count,
             "stride": self._stride,
             "distinct": self.distinct.state(),
-            "frequent": self.frequent.state(),
-            "quantiles": self.quantiles and self.quantiles.state(),
+            "frequent": self.frequent.total().state(),
+            "quantiles": self.quantiles and self.quantiles.total().state(),
         }
 
     def absorb(self, state: dict[str, Any]) -> None:
         self._count += state["count"]
         self._stride += state["stride"]
         self.distinct.absorb(state["distinct"])
-        self.frequent.absorb(state["frequent"])
+        self.frequent.add(Summary.from_state(state["frequent"]))
         if self.quantiles is not None:
-            self.quantiles.absorb(state["quantiles"])
+            self.quantiles.add(Summary.from_state(state["quantiles"]))

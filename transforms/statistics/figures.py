@@ -7,8 +7,8 @@ import numpy as np
 
 from seqbeam.transforms.statistics.collector import Collector, ColumnStatistics
 from seqbeam.transforms.statistics.distribution import Distribution
+from seqbeam.transforms.statistics.estimates import CONFIDENCE
 from seqbeam.transforms.statistics.moments import Moments
-from seqbeam.transforms.statistics.sketches import CONFIDENCE
 from seqbeam.transforms.statistics.tally import Tally
 
 FORMAT_VERSION = 1
@@ -54,35 +54,25 @@ def _numbers(distribution: Distribution) -> Figures:
     if not moments.count:
         return figures | dict.fromkeys(("min", "max", "mean", "std", "quantiles", "histogram"))
     if isinstance(kept, Tally):
-        kept = kept.ascending()
-        numbers, weights, rank_error = kept.values.to_numpy(), kept.counts, 0.0
+        tally, rank_error = kept.ascending(), 0.0
     else:
         assert kept.quantiles is not None
-        (numbers, weights), rank_error = kept.quantiles.finish(), kept.rank_error()
-    ranks = weights.cumsum()
+        tally, rank_error = kept.quantiles.total().tally.ascending(), kept.rank_error()
+    numbers, ranks = tally.values.to_numpy(), tally.counts.cumsum()
     return figures | {
         "min": moments.min,
         "max": moments.max,
-        "mean": _finite(moments.mean),
-        "std": _finite(math.sqrt(moments.squares / moments.count)),
-        "quantiles": {"values": _quantiles(numbers, ranks, moments), "rank_error": rank_error},
+        "mean": moments.mean,
+        "std": moments.std,
+        "quantiles": {"values": _quantiles(numbers, ranks), "rank_error": rank_error},
         "histogram": _histogram(numbers, ranks, moments)
         | {"count_error": math.ceil(2 * rank_error * moments.count)},
     }
 
 
-def _finite(number: float) -> float | None:
-    """JSON has no infinity, and sums of float64 values can reach it."""
-    return number if math.isfinite(number) else None
-
-
-def _quantiles(numbers: np.ndarray, ranks: np.ndarray, moments: Moments) -> Figures:
+def _quantiles(numbers: np.ndarray, ranks: np.ndarray) -> Figures:
     found = numbers[np.searchsorted(ranks, np.multiply(QUANTILES, ranks[-1]))].tolist()
-    as_typed = type(moments.min)  # The sketch gives integers back as floats.
-    return {
-        str(share): min(max(as_typed(number), moments.min), moments.max)
-        for share, number in zip(QUANTILES, found, strict=True)
-    }
+    return dict(zip(map(str, QUANTILES), found, strict=True))
 
 
 def _histogram(numbers: np.ndarray, ranks: np.ndarray, moments: Moments) -> Figures:
@@ -107,7 +97,7 @@ def _distinct_and_top(distribution: Distribution, type_name: str) -> Figures:
     if isinstance(kept, Tally):
         tally, distinct, relative_error = kept, len(kept.counts), 0.0
     else:
-        tally, (distinct, relative_error) = kept.frequent.estimate(), kept.distinct.estimate()
+        tally, (distinct, relative_error) = kept.frequent.total().tally, kept.distinct.estimate()
     tally = tally.ascending()
     top = []
     for index in np.argsort(-tally.counts, kind="stable")[:TOP_VALUES].tolist():

@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import statistics
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -83,8 +86,6 @@ def check_numbers(figures, values):
 def test_estimates_are_within_their_stated_errors_however_the_input_is_split(stream, units):
     random = np.random.default_rng(units)
     values = STREAMS[stream](random)
-    if stream in ("heavy tail", "few, then many"):
-        values %= 2**53
     cuts = [COUNT // 2] if units == 2 else np.sort(random.integers(0, COUNT, units - 1))
     figures = describe(values, values.dtype.name, cuts)
     assert figures["count"] == COUNT
@@ -134,9 +135,89 @@ def test_nan_and_infinities_are_counted_and_kept_out_of_the_other_figures():
     assert describe(values[:1], "float32")["mean"] is None
 
 
-def test_a_deviation_that_overflows_is_null():
-    figures = describe(np.array([1.7e308, -1.7e308]), "float64")
-    assert (figures["max"], figures["std"]) == (1.7e308, None)
+@pytest.mark.parametrize("size", [1.7e308, 5e-324])
+def test_the_deviation_of_extreme_floats_does_not_overflow(size):
+    figures = describe(np.array([size, -size]), "float64")
+    assert (figures["max"], figures["mean"], figures["std"]) == (size, 0, size)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        1_700_000_000_123_456_789 + np.arange(6000),
+        1_700_000_000_123_456_789 + 7 * np.arange(6000),
+        np.random.default_rng(0).integers(-(2**63), 2**63, 6000),
+        np.uint64(2**64 - 1) - np.arange(6000, dtype="uint64"),
+    ],
+)
+def test_the_mean_and_deviation_of_integers_are_exact_however_they_are_split(values):
+    expected = statistics.mean(values.tolist()), statistics.pstdev(values.tolist())
+    for cuts in ([], [1, 3000], range(0, 6000, 170)):
+        figures = describe(values, values.dtype.name, cuts)
+        assert (figures["mean"], figures["std"]) == (float(expected[0]), expected[1])
+        rank = (values < figures["quantiles"]["values"]["0.5"]).mean()
+        assert abs(rank - 0.5) <= figures["quantiles"]["rank_error"] + 1 / 6000
+
+
+def test_floats_that_lie_close_together_keep_their_deviation():
+    values = 1.7e18 + 256.0 * (np.arange(6000) // 1000)
+    figures = describe(values, "float64", range(0, 6000, 170))
+    assert figures["std"] == pytest.approx(statistics.pstdev(values.tolist()), rel=1e-12)
+
+
+@pytest.mark.parametrize("fan_in", [2, 64, "a chain"])
+@pytest.mark.parametrize("stream", ["ascending", "few, then many"])
+def test_stated_errors_hold_in_a_tree_of_any_depth(stream, fan_in):
+    schema, values = (
+        Schema(context={"x": Feature(type="int64")}),
+        STREAMS[stream](np.random.default_rng(3)),
+    )
+
+    def node(states=(), unit=None):
+        collector = Collector(schema)
+        for state in states:
+            collector.absorb(state)
+        if unit is not None:
+            collector.add(pa.record_batch({"x": unit}))
+        return collector
+
+    states = [node(unit=unit).to_bytes() for unit in np.array_split(values, 80)]
+    while len(states) > 1:
+        if fan_in == "a chain":
+            states[:2] = [node(states[:2]).to_bytes()]
+        else:
+            starts = range(0, len(states), fan_in)
+            states = [node(states[start : start + fan_in]).to_bytes() for start in starts]
+    figures = figures_of(node(states))["columns"]["x"]["values"]
+    assert figures["quantiles"]["rank_error"] < 0.012
+    check_numbers(figures, values)
+
+
+def test_a_tree_of_262_144_units_keeps_the_errors_that_the_manual_states():
+    schema, values = (
+        Schema(context={"x": Feature(type="float32")}),
+        STREAMS["normal"](np.random.default_rng(4)),
+    )
+    states = []
+    for part in (values, values + 1):
+        collector = Collector(schema)
+        collector.add(pa.record_batch({"x": np.tile(part, 4)}))
+        states.append(collector.to_bytes())
+    for _ in range(3):
+        collector = Collector(schema)
+        for state in states * (64 // len(states)):
+            collector.absorb(state)
+        states = [collector.to_bytes()]
+    figures = figures_of(collector)["columns"]["x"]["values"]
+    error = figures["quantiles"]["rank_error"]
+    assert (figures["count"], error < 0.012) == (64**3 * 4 * COUNT, True)
+    for share, found in figures["quantiles"]["values"].items():
+        assert abs((np.r_[values, values + 1] < found).mean() - float(share)) <= error
+
+
+def test_statistics_import_no_tensorflow():
+    code = "import sys, seqbeam.transforms.dataset.report; sys.exit('tensorflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
 
 def test_long_values_count_as_distinct_and_are_not_kept():
@@ -183,7 +264,7 @@ def test_a_wide_schema_has_smaller_state_and_says_that_its_errors_are_larger():
     columns = {name: [[]] for name in names} | {"f0": [values]}
     batch = pa.record_batch(columns, schema=arrow_schema(schema))
     figures = merged(schema, [[batch]])["columns"]["f0"]["values"]
-    assert 0.015 < figures["quantiles"]["rank_error"] < 0.024
+    assert 0.006 < figures["quantiles"]["rank_error"] < 0.024
     check_numbers(figures, values)
 
 
