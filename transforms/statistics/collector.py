@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.model import Column, Schema

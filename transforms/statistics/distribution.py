@@ -18,7 +18,7 @@ class Distribution:
     """NaN and infinities are counted, and take no part in any other figure."""
 
     def __init__(self, type_name: str, sizes: Sizes) -> None:
-        is_integer = "int" in type_name or type_name in ("bool", "timestamp")
+        is_integer = "int" in type_name or type_name == "bool"
         widened = "int64" if is_integer and type_name != "uint64" else type_name
         self._type = pa.type_for_alias(_KEPT_AS.get(type_name, widened))
         self._sizes = sizes
