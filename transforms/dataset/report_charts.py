@@ -139,7 +139,7 @@ def _ticks(edges: list[Any]) -> list[tuple[float, str]]:
     if edges[0] == edges[-1] or (isinstance(edges[0], int) and edges[-1] - edges[0] == count):
         # Each bar is one value, so that its tick stands below its middle.
         digits = max(len(number(edge)) for edge in edges)
-        places = range(0, count, -(-count * (digits + 2) // 48))
+        places = list(range(0, count, -(-count * (digits + 2) // 48)))
         return [(100 * (place + 0.5) / count, number(edges[place])) for place in places]
     places = sorted({round(count * tick / (_TICKS - 1)) for tick in range(_TICKS)})
     if max(len(number(edges[place], 3)) for place in places) > 9:

@@ -67,13 +67,17 @@ def category_shares(new: Categories, baseline: Categories, records: int) -> tupl
     alike, so that more steps are no more evidence.
     """
     values = pa.concat_arrays([new.tally.values, baseline.tally.values]).unique()
-    sides = _nearest(*_share_range(new, values), *_share_range(baseline, values))
-    mean = (sides[0] + sides[1]) / 2
+    ranges = _share_range(new, values), _share_range(baseline, values)
+    mean = np.mean(_nearest(*ranges[0], *ranges[1]), axis=0)
     commonest = np.argsort(-mean, kind="stable")[:MAX_CATEGORIES]
-    least = min(_RECORDS_TO_JUDGE / records, max(COMMON_SHARE, 1 / records))
-    judged = commonest[mean[commonest] >= least]
-    shares = (np.append(side[judged], max(1 - side[judged].sum(), 0)) for side in sides)
-    return values.take(judged), Shares(*shares)
+    least_share = min(_RECORDS_TO_JUDGE / records, max(COMMON_SHARE, 1 / records))
+    judged = commonest[mean[commonest] >= least_share]
+    bounds = (
+        np.append(bound[judged], max(1 - opposite[judged].sum(), 0))
+        for least, most in ranges
+        for bound, opposite in ((least, most), (most, least))
+    )
+    return values.take(judged), Shares(*_nearest(*bounds))
 
 
 def _share_range(spread: Categories, values: pa.Array) -> tuple[np.ndarray, np.ndarray]:

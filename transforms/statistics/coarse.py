@@ -12,6 +12,7 @@ from seqbeam.transforms.statistics.spreads import Categories, Numbers, Spread
 from seqbeam.transforms.statistics.tally import Tally
 
 _POINTS = 1000
+_HEADROOM = 256  # So that no slope between two quantiles overflows.
 _UNLISTED_SHARE = 0.01  # A value with this share exceeds its error, and so can be a top value.
 
 
@@ -66,7 +67,7 @@ def _numbers(figures: Figures) -> Numbers:
     knots = np.array([figures["min"], *quantiles.values(), figures["max"]], np.float64)
     # Each point ends its share, so that the quantiles of the points are the stored ones.
     shares = np.arange(1, _POINTS + 1) / _POINTS
-    points = np.interp(shares, [0, *map(float, quantiles), 1], knots)
+    points = np.interp(shares, [0, *map(float, quantiles), 1], knots / _HEADROOM) * _HEADROOM
     if is_integer and np.abs(knots).max() < 2**62:
         points = np.ceil(points).astype(np.int64)
     weights = np.diff(np.round(shares * finite, 3), prepend=0)

@@ -103,7 +103,7 @@ def fixed_value_counts(shape: Iterable[Any], filled: int, empty: int) -> Numbers
 
 def _column(statistics: ColumnStatistics, records: int) -> ColumnProfile:
     feature, distributions = statistics.column.feature, statistics.distributions
-    spreads = {
+    spreads: dict[str, Spread] = {
         measure: _spread(distributions[measure])
         for measure in ("values", "steps", "value_counts")
         if measure in distributions and (measure, feature.type) != ("values", "timestamp")
