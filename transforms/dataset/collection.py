@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from seqbeam.schemas.errors import suggestion
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.columns.flat import columns_with_provenance
 from seqbeam.transforms.dataset.discovery import find_outputs
 from seqbeam.transforms.dataset.finished import open_finished, part_fault
-from seqbeam.transforms.dataset.manifest import File, Manifest
+from seqbeam.transforms.dataset.manifest import DATA, File, Manifest
 from seqbeam.transforms.dataset.union import union_schema, with_columns
+from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.formats.table import FORMATS
 from seqbeam.transforms.records.shards import StorageOf
 from seqbeam.transforms.storage.protocol import in_threads, join
@@ -57,18 +59,24 @@ class OutputCollection:
         #: By name, with `_file` and `_offset` if every output has them.
         self.columns = columns_with_provenance(self.schema, ("_file", "_offset") * has_provenance)
 
-    def parts(self) -> list[StoredPart]:
-        """In the order of their rows."""
+    def parts(self, split: str | None = None) -> list[StoredPart]:
+        """In the order of their rows: all, or those of one share."""
         return [
-            StoredPart(member, file)
-            for member in self.members
-            for file in sorted(member.manifest.files, key=lambda file: file.path)
+            StoredPart(member, file) for member in self.members for file in _files(member, split)
         ]
 
     def read(
-        self, part: StoredPart, rows: range, names: Sequence[str], batch_rows: int
+        self,
+        part: StoredPart,
+        rows: range,
+        names: Sequence[str],
+        batch_rows: int,
+        coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
-        """Those rows and columns of a part. A column that its output lacks has no value."""
+        """Those rows and columns of a part. A column that its output lacks has no value.
+
+        With `coded`, text that is stored as codes may come as an Arrow dictionary.
+        """
         member, storage = part.member, self._storage_of(part.location)
         entry = storage.stat(part.location)
         if entry is None or entry.size != part.file.bytes:
@@ -80,8 +88,19 @@ class OutputCollection:
         wanted = [self.columns[name] for name in names]
         part_format = FORMATS[member.manifest.run.settings.format]
         try:
-            for batch in part_format.read(storage, entry, stored, rows, batch_rows):
+            for batch in part_format.read(storage, entry, stored, rows, batch_rows, coded):
                 yield with_columns(batch, wanted)
         except (KeyError, OSError, ValueError) as error:  # To Arrow, a bad page is an OSError.
             problem = f"cannot be read ({str(error).strip()})"
             raise part_fault(member.folder, part.file, problem) from error
+
+
+def _files(member: Member, split: str | None) -> list[File]:
+    files = sorted(member.manifest.files, key=lambda file: file.path)
+    if split is None:
+        return files
+    shares = getattr(member.manifest, "splits", {})
+    if split not in shares:
+        cure = suggestion(str(split), shares) if shares else "Give its recipe a `split`."
+        raise UsageError(f"{member.folder} has no split {split!r}. {cure}")
+    return [file for file in files if file.path.startswith(f"{DATA}/split={split}/")]

@@ -32,10 +32,23 @@ class Parquet:
         )
 
     def read(
-        self, storage: Storage, part: Entry, columns: Sequence[Column], rows: range, batch_rows: int
+        self,
+        storage: Storage,
+        part: Entry,
+        columns: Sequence[Column],
+        rows: range,
+        batch_rows: int,
+        coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         with storage.open(part.path) as stream:
-            file = pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
+            metadata = pq.read_metadata(stream)
+            file = pq.ParquetFile(
+                stream,
+                metadata=metadata,
+                read_dictionary=_coded_text(metadata) if coded else None,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
             if file.metadata.num_rows < rows.stop:
                 raise ValueError(f"it has {file.metadata.num_rows:,} rows, not {rows.stop:,}")
             for batch in read_parquet(file, [column.name for column in columns], rows, batch_rows):
@@ -44,6 +57,20 @@ class Parquet:
     def count_rows(self, storage: Storage, part: Entry) -> int:
         with storage.open(part.path) as file:
             return pq.read_metadata(file).num_rows
+
+
+def _coded_text(metadata: pq.FileMetaData) -> list[int]:
+    """The leaves of text that take no more room than codes do: they have few distinct values."""
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+    return [
+        leaf
+        for leaf in range(metadata.num_columns)
+        if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"
+        and all(
+            chunk.has_dictionary_page and chunk.total_uncompressed_size <= 4 * chunk.num_values
+            for chunk in (group.column(leaf) for group in groups)
+        )
+    ]
 
 
 def _with_seconds(batch: pa.RecordBatch, columns: Sequence[Column]) -> pa.RecordBatch:

@@ -50,9 +50,18 @@ class Format(Protocol):
         """Raises UsageError if it cannot hold these columns."""
 
     def read(
-        self, storage: Storage, part: Entry, columns: Sequence[Column], rows: range, batch_rows: int
+        self,
+        storage: Storage,
+        part: Entry,
+        columns: Sequence[Column],
+        rows: range,
+        batch_rows: int,
+        coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
-        """Raises KeyError, OSError or ValueError for a damaged part."""
+        """Raises KeyError, OSError or ValueError for a damaged part.
+
+        With `coded`, text that is stored as codes may come as an Arrow dictionary, which is faster.
+        """
 
     def count_rows(self, storage: Storage, part: Entry) -> int:
         """Raises ValueError for a file that is no part."""

@@ -28,7 +28,13 @@ class Safetensors:
         )
 
     def read(
-        self, storage: Storage, part: Entry, columns: Sequence[Column], rows: range, batch_rows: int
+        self,
+        storage: Storage,
+        part: Entry,
+        columns: Sequence[Column],
+        rows: range,
+        batch_rows: int,
+        coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         yield read_safetensors(functools.partial(storage.read, part.path), part.size, columns, rows)
 

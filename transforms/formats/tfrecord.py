@@ -28,7 +28,13 @@ class TFRecord:
         return PartFormat(functools.partial(_Writer, gzip=gzip), PART_BYTES, suffix)
 
     def read(
-        self, storage: Storage, part: Entry, columns: Sequence[Column], rows: range, batch_rows: int
+        self,
+        storage: Storage,
+        part: Entry,
+        columns: Sequence[Column],
+        rows: range,
+        batch_rows: int,
+        coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         raise ValueError("it holds records, which must be parsed")
 

@@ -1,26 +1,34 @@
 """From windows of Arrow rows to batches of arrays: shuffled, bucketed, and prepared ahead."""
 
-from collections.abc import Generator, Iterable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.cells import splits_of
 from seqbeam.transforms.columns.flat import Flat, ragged_rank
 from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.tensors import buffers
+from seqbeam.transforms.tensors.buffers import Buffer, Lane
+from seqbeam.transforms.tensors.epochs import Window
 from seqbeam.transforms.tensors.layouts import check_count
 from seqbeam.transforms.tensors.view import Arrays, View, find_column
 
 _Item = TypeVar("_Item")
 
-BUFFER_BYTES = 64 << 20  # Of records as they were serialized, and the shapes that they fill.
 CHUNK_BYTES = 4 << 20
 
 Chunk = dict[str, Flat]  # Consecutive batches, of which only the last can be short.
+
+
+class Filled(NamedTuple):
+    buffer: Buffer
+    seed: tuple[int, ...]
+    first_batch: int  # Those before it are skipped.
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Batcher:
     shuffle: bool
     bucket_by: Column | None
     buffer_rows: int | None
+    drop_remainder: bool
 
     @property
     def columns(self) -> list[Column]:
@@ -40,35 +49,57 @@ class Batcher:
     def window_batches(self, row_bytes: int) -> int:
         if not self.shuffle and not self.bucket_by:
             return self.chunk_batches(row_bytes)
-        return max(1, -(-(self.buffer_rows or BUFFER_BYTES // row_bytes) // self.batch_size))
+        return max(
+            1, -(-(self.buffer_rows or buffers.BUFFER_BYTES // row_bytes) // self.batch_size)
+        )
 
     def chunk_batches(self, row_bytes: int) -> int:
         return max(1, CHUNK_BYTES // (row_bytes * self.batch_size))
 
-    def chunks(
-        self, window: pa.RecordBatch, seed: tuple[int, ...], row_bytes: int, first_batch: int = 0
-    ) -> Iterator[Chunk]:
+    def fill(self, lanes: Sequence[Lane], window: Window) -> Iterator[Filled]:
+        """The window's rows, as one buffer unless they are too large for one."""
+        ceiling: float = buffers.BUFFER_BYTES
+        if self.shuffle or self.bucket_by:
+            ceiling = math.inf if self.buffer_rows else buffers.WINDOW_CEILING
+        seed, skipped = window.seed, window.first_batch
+        groups = buffers.split_window(lanes, window.lane_rows, self.batch_size, ceiling)
+        for number, pieces in enumerate(groups, 1):
+            buffer = Buffer(pieces, self.columns)
+            pieces.clear()
+            yield Filled(buffer, seed, skipped)
+            seed, skipped = (*window.seed, number), max(0, skipped - len(buffer) // self.batch_size)
+
+    def chunks(self, filled: Iterable[Filled]) -> Iterator[Chunk]:
         """Arrow's cost for each call is spread over as many batches as stay in the cache."""
-        order = self._order(window, np.random.default_rng(seed))
-        size = self.chunk_batches(row_bytes) * self.batch_size
-        for start in range(first_batch * self.batch_size, len(window), size):
-            rows = slice(start, start + size)
-            yield self.view.flatten(window[rows] if order is None else window.take(order[rows]))
+        for buffer, seed, first_batch in ahead(filled, unless=lambda item: item.buffer.is_heavy):
+            rows = len(buffer) - len(buffer) % self.batch_size * self.drop_remainder
+            order = self._order(buffer, rows, np.random.default_rng(seed))
+            before = splits_of(buffer.weights if order is None else buffer.weights[order])
+            starts = np.arange(first_batch * self.batch_size, rows, self.batch_size)
+            starts = starts[np.diff(before[starts] // CHUNK_BYTES, prepend=-1) > 0].tolist()
+            for start, stop in zip(starts, [*starts[1:], rows], strict=False):
+                yield self.view.flatten(
+                    buffer.slice(start, stop) if order is None else buffer.take(order[start:stop])
+                )
+            buffer.release()
+
+    def cut(self, chunk: Chunk) -> Iterator[Arrays]:
+        rows = next(iter(chunk.values())).rows
+        for start in range(0, rows, self.batch_size):
+            yield self.view.arrays(chunk, start, min(start + self.batch_size, rows))
 
     def batches(self, chunks: Iterable[Chunk]) -> Iterator[Arrays]:
         for chunk in ahead(chunks):
-            rows = next(iter(chunk.values())).rows
-            for start in range(0, rows, self.batch_size):
-                yield self.view.arrays(chunk, start, min(start + self.batch_size, rows))
+            yield from self.cut(chunk)
 
-    def _order(self, window: pa.RecordBatch, random: np.random.Generator) -> np.ndarray | None:
+    def _order(self, buffer: Buffer, rows: int, random: np.random.Generator) -> np.ndarray | None:
         if not self.bucket_by:
-            return random.permutation(len(window)) if self.shuffle else None
-        order = random.permutation(len(window)) if self.shuffle else np.arange(len(window))
-        whole = len(order) - len(order) % self.batch_size
+            return random.permutation(rows) if self.shuffle else None
+        order = random.permutation(rows) if self.shuffle else np.arange(rows)
+        whole = rows - rows % self.batch_size
         # The remainder is set aside before sorting, or dropping it would drop the longest records.
         order, remainder = order[:whole], order[whole:]
-        lengths = pc.list_value_length(window[self.bucket_by.name]).to_numpy()
+        lengths = buffer.lengths(self.bucket_by.name)
         batches = order[np.argsort(lengths[order], kind="stable")].reshape(-1, self.batch_size)
         if self.shuffle:
             batches = random.permutation(batches)
@@ -102,34 +133,21 @@ def check_options(
         )
 
 
-class RowQueue:
-    """Hands out a stream of batches in pieces of any size."""
-
-    def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
-        self._batches = iter(batches)
-        self._held: pa.RecordBatch | None = None
-
-    def take(self, rows: int) -> list[pa.RecordBatch]:
-        """Fewer only at the end."""
-        pieces = []
-        while rows:
-            batch = self._held if self._held else next(self._batches, None)
-            if batch is None:
-                break
-            pieces.append(batch[:rows])
-            self._held, rows = batch[rows:], rows - len(pieces[-1])
-        return pieces
-
-
-def ahead(items: Iterable[_Item]) -> Generator[_Item, None, None]:
-    """`items`, with the next one made in a thread while the last is in use."""
+def ahead(
+    items: Iterable[_Item], unless: Callable[[_Item], bool] = lambda _: False
+) -> Generator[_Item, None, None]:
+    """`items`, with the next one made in a thread while the last is in use, `unless` of that."""
     iterator = iter(items)
     pool = ThreadPoolExecutor(1, "seqbeam-ahead")
     try:
         upcoming = pool.submit(next, iterator, None)
         while (item := upcoming.result()) is not None:
-            upcoming = pool.submit(next, iterator, None)
-            yield item
+            if unless(item):
+                yield item
+                upcoming = pool.submit(next, iterator, None)
+            else:
+                upcoming = pool.submit(next, iterator, None)
+                yield item
     finally:
         # No waiting: the garbage collector may close this generator from the pool's own thread.
         pool.shutdown(wait=False)

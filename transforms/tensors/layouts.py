@@ -27,6 +27,9 @@ class Padded:
             None is the longest in the batch.
         value: What fills the rest. None is zero, or the empty string.
         truncate: The end of a longer list that is cut off. "start" keeps the latest steps.
+        pad: The end at which a shorter list is filled. "start" puts the latest step last.
+        boundaries: The sizes that the outermost axis may take, so that batches have few shapes.
+            It takes the least that fits, and past the last a multiple of that, up to `length`.
         max_bytes: A batch that would pad to more is refused before it is allocated.
     """
 
@@ -34,6 +37,8 @@ class Padded:
     _: KW_ONLY
     value: Any = None
     truncate: Literal["start", "end"] = "end"
+    pad: Literal["start", "end"] = "end"
+    boundaries: Sequence[int] = ()
     max_bytes: int = 1 << 30
 
     def __post_init__(self) -> None:
@@ -41,8 +46,13 @@ class Padded:
             if length is not None:
                 check_count("length", length)
         check_count("max_bytes", self.max_bytes)
-        if self.truncate not in ("start", "end"):
-            raise UsageError(f"truncate must be 'start' or 'end', not {self.truncate!r}.")
+        for name, end in (("truncate", self.truncate), ("pad", self.pad)):
+            if end not in ("start", "end"):
+                raise UsageError(f"{name} must be 'start' or 'end', not {end!r}.")
+        boundaries = as_tuple(self.boundaries)
+        for boundary in boundaries:
+            check_count("a boundary", boundary)
+        object.__setattr__(self, "boundaries", tuple(sorted(map(int, boundaries))))
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.storage.protocol import in_threads
-from seqbeam.transforms.tensors.batching import (
-    Batcher,
-    Chunk,
-    RowQueue,
-    ahead,
-    bucket_column,
-    check_options,
-)
-from seqbeam.transforms.tensors.epochs import Epochs, Stretch, Window
+from seqbeam.transforms.tensors.batching import Batcher, Chunk, Filled, bucket_column, check_options
+from seqbeam.transforms.tensors.buffers import Lane
+from seqbeam.transforms.tensors.epochs import Epochs
 from seqbeam.transforms.tensors.layouts import Layouts, as_tuple, check_count
 from seqbeam.transforms.tensors.parts import Parts
 from seqbeam.transforms.tensors.view import Arrays, View
@@ -33,6 +26,7 @@ class Loader:
         output: The folder that `parse` published, or several: a list, a glob, or a folder that
             holds them.
         batch_size: Records in a batch.
+        split: The share to read, of outputs whose recipe has a `split`. The default is all.
         columns: The columns to read. The default is all.
         layout: Ragged(), Padded() or Sparse() for every column with a ragged axis, or a dict of
             layouts by column name.
@@ -54,6 +48,7 @@ class Loader:
         output: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
         batch_size: int,
         *,
+        split: str | None = None,
         columns: Sequence[str] | None = None,
         layout: Layouts = None,
         epochs: int | None = 1,
@@ -69,11 +64,11 @@ class Loader:
     ) -> None:
         check_options(batch_size, epochs, seed, buffer_rows, rank, world_size)
         check_count("start_batch", start_batch, least=0)
-        self._parts = parts = Parts([os.fspath(path) for path in as_tuple(output)])
+        self._parts = parts = Parts([os.fspath(path) for path in as_tuple(output)], split)
         self.schema = parts.schema
         view = View(parts.columns, columns, layout)
         bucket = bucket_column(bucket_by, parts.columns)
-        self._batcher = Batcher(view, batch_size, shuffle, bucket, buffer_rows)
+        self._batcher = Batcher(view, batch_size, shuffle, bucket, buffer_rows, drop_remainder)
         self._row_bytes = parts.row_bytes
         self._plan = Epochs(
             part_rows=parts.rows,
@@ -113,26 +108,37 @@ class Loader:
         return self._batches(0, 1)
 
     def as_tensorflow(
-        self, *, parallel_reads: int = 1, deterministic: bool = True, prefetch: int | None = None
+        self,
+        *,
+        parallel_reads: int = 1,
+        deterministic: bool = True,
+        prefetch: int | None = None,
+        reshuffle_each_iteration: bool = False,
     ) -> Any:
         """A `tf.data.Dataset` of dicts of dense, ragged and sparse tensors.
 
         Args:
             parallel_reads: Readers that take turns, each with a share of the rows and a buffer.
             deterministic: False takes a batch from whichever reader has one.
-            prefetch: Batches to keep ready. None lets tf.data decide.
+            prefetch: Batches to keep ready. The default is 2.
+            reshuffle_each_iteration: Each iteration goes on to the epochs after the last one's,
+                so that every epoch of Keras's `fit` has a shuffle of its own.
         """
         from seqbeam.transforms.tensors.tf_data import dataset_of
 
         check_count("parallel_reads", parallel_reads)
+        length: int | None = -1
+        if self._epochs is not None:
+            is_steady = not reshuffle_each_iteration or len(self._later(1)) == len(self)
+            length = len(self) if is_steady else None
         return dataset_of(
-            lambda reader: self._batches(reader, parallel_reads),
-            self._batcher.view,
-            rows=self._plan.batch_size if self._plan.drop_remainder else None,
+            lambda iteration, reader: self._later(iteration)._chunks(reader, parallel_reads),
+            self._batcher,
             readers=parallel_reads,
             deterministic=deterministic,
             prefetch=prefetch,
-            length=-1 if self._epochs is None else len(self),
+            length=length,
+            counts_iterations=reshuffle_each_iteration,
         )
 
     def as_torch(self) -> Any:
@@ -144,19 +150,27 @@ class Loader:
     def _batches(self, reader: int, readers: int) -> Iterator[Arrays]:
         return self._batcher.batches(self._chunks(reader, readers))
 
-    def _chunks(self, reader: int, readers: int) -> Iterator[Chunk]:
-        stretches = self._plan.stretches(self._start_batch + reader, self._epochs, readers)
-        windows = (window for stretch in stretches for window in self._windows(stretch))
-        for window, rows in ahead(windows):
-            yield from self._batcher.chunks(rows, window.seed, self._row_bytes, window.first_batch)
+    def _later(self, iterations: int) -> Self:
+        """As many whole epochs as this loader touches, that many times further on."""
+        if not iterations or self._epochs is None or not len(self):
+            return self
+        first = self._start_batch // self.batches_per_epoch
+        shift = iterations * (self._epochs - first)
+        loader = copy.copy(self)
+        loader._start_batch = (first + shift) * self.batches_per_epoch
+        loader._epochs = self._epochs + shift
+        return loader
 
-    def _windows(self, stretch: Stretch) -> Iterator[tuple[Window, pa.RecordBatch]]:
-        lanes, windows = self._plan.windows(stretch)
-        queues = [RowQueue(self._read(stretch.epoch, rows)) for rows in lanes]
-        for window in windows:
-            shares = zip(queues, window.lane_rows, strict=True)
-            taken = in_threads(lambda share: share[0].take(share[1]), shares)
-            yield window, pa.concat_batches([piece for pieces in taken for piece in pieces])
+    def _chunks(self, reader: int, readers: int) -> Iterator[Chunk]:
+        return self._batcher.chunks(self._filled(reader, readers))
+
+    def _filled(self, reader: int, readers: int) -> Iterator[Filled]:
+        for stretch in self._plan.stretches(self._start_batch + reader, self._epochs, readers):
+            ranges, windows = self._plan.windows(stretch)
+            columns = self._batcher.columns
+            lanes = [Lane(self._read(stretch.epoch, rows), columns) for rows in ranges]
+            for window in windows:
+                yield from self._batcher.fill(lanes, window)
 
     def _read(self, epoch: int, rows: range) -> Iterator[pa.RecordBatch]:
         batch_rows = self._batcher.chunk_batches(self._row_bytes) * self._plan.batch_size

@@ -18,6 +18,10 @@ from seqbeam.transforms.tensors.sparsity import sparse, sparse_pairs
 
 Shape = tuple[int | None, ...]
 
+#: Pads text that is left as codes, with no `words` to look them up in.
+FILLER_CODE = -1
+_POINTER_BYTES = 8
+
 
 class Spec(NamedTuple):
     name: str
@@ -56,7 +60,7 @@ class PaddedOutput:
                 f"{self.name!r} has {self._rank} ragged axes, too few for {layout}. "
                 f"{'Give one length' if self._rank else 'It is dense already: give it no layout'}."
             )
-        self._filler = _filler(column, layout.value)
+        self.filler = _filler(column, layout.value)
 
     def specs(self, rows: int | None) -> list[Spec]:
         axes = (rows, *fixed_lengths(self._layout, self._rank))
@@ -69,10 +73,13 @@ class PaddedOutput:
 
     def arrays(self, flats: dict[str, Flat]) -> list[np.ndarray]:
         flat = flats[self.name]
-        item_bytes = flat.values.itemsize * self._column.feature.fixed_size
+        value_bytes = _POINTER_BYTES if is_text(self._column) else flat.values.itemsize
+        item_bytes = value_bytes * self._column.feature.fixed_size
         placement = place(self.name, flat.row_splits, self._layout, item_bytes)
         present = [] if flat.present is None else [placement.pad(flat.present, False)]
-        return [placement.pad(flat.values, self._filler), *placement.lengths, *present]
+        is_coded = is_text(self._column) and flat.values.dtype != object
+        filler = FILLER_CODE if is_coded else self.filler
+        return [placement.pad(flat.values, filler), *placement.lengths, *present]
 
 
 class SparseOutput:
@@ -99,6 +106,7 @@ class PairsOutput:
     def __init__(self, name: str, layout: SparsePairs, columns: dict[str, Column]) -> None:
         self.name = name
         self.shape: Shape = as_tuple(layout.size)
+        self.source = layout.value
         self._layout, self._values = layout, columns[layout.value]
         indices = [columns[index] for index in as_tuple(layout.index)]
         for column in (*indices, self._values):

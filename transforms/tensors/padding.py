@@ -1,6 +1,7 @@
 """Ragged values as one dense array."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +26,15 @@ class Placement(NamedTuple):
         return padded
 
 
-def fixed_lengths(layout: Padded, rank: int) -> tuple[int | None, ...]:
+def limits(layout: Padded, rank: int) -> tuple[int | None, ...]:
+    """For each ragged axis, the length at which lists are cut."""
     return (*as_tuple(layout.length), None)[:rank]
+
+
+def fixed_lengths(layout: Padded, rank: int) -> tuple[int | None, ...]:
+    """For each ragged axis, its size if that is the same in every batch."""
+    lengths = limits(layout, rank)
+    return (None, *lengths[1:])[:rank] if layout.boundaries else lengths
 
 
 def place(
@@ -35,11 +43,14 @@ def place(
     lengths: list[np.ndarray] = []
     is_filled = np.ones(len(row_splits[0]) - 1, bool)
     survivors: np.ndarray | slice = slice(None)
-    for splits, limit in zip(row_splits, fixed_lengths(layout, len(row_splits)), strict=True):
+    for splits, limit in zip(row_splits, limits(layout, len(row_splits)), strict=True):
         starts, stops = splits[:-1][survivors], splits[1:][survivors]
         sizes = stops - starts
         longest = int(sizes.max(initial=0))
         width = longest if limit is None else limit
+        if layout.boundaries and not lengths:
+            width = _rounded_up(longest, layout.boundaries)
+            width = min(width, limit or width)
         slot_bytes = item_bytes if splits is row_splits[-1] else _LENGTH_BYTES
         _check_size(name, (*is_filled.shape, width), slot_bytes, layout.max_bytes)
         if longest > width or not isinstance(survivors, slice):
@@ -47,8 +58,14 @@ def place(
             survivors = _ranges(stops - sizes if layout.truncate == "start" else starts, sizes)
         lengths.append(np.zeros(is_filled.shape, np.int64))
         lengths[-1][is_filled] = sizes
-        is_filled = np.arange(width) < lengths[-1][..., None]
+        places = np.arange(width)[:: -1 if layout.pad == "start" else 1]
+        is_filled = places < lengths[-1][..., None]
     return Placement(lengths, is_filled, survivors)
+
+
+def _rounded_up(length: int, boundaries: Sequence[int]) -> int:
+    last = boundaries[-1]
+    return next((size for size in boundaries if size >= length), -(-length // last) * last)
 
 
 def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,14 +1,19 @@
 """Batches of arrays as TensorFlow tensors, one at a time or as a `tf.data.Dataset`."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from seqbeam.schemas.model import Schema
+from seqbeam.transforms.tensors.batching import Batcher, Chunk, ahead
+from seqbeam.transforms.tensors.blocks import BlockPacker
 from seqbeam.transforms.tensors.layouts import Layouts, check_count
 from seqbeam.transforms.tensors.outputs import PairsOutput, RaggedOutput, SparseOutput
-from seqbeam.transforms.tensors.view import Arrays, View, view_of
+from seqbeam.transforms.tensors.view import View, view_of
+
+_PREFETCH = 2  # Left to tf.data, it can fill half the memory.
 
 
 def to_tensorflow(
@@ -28,36 +33,80 @@ def to_tensorflow(
 
 
 def dataset_of(
-    batches: Callable[[int], Iterator[Arrays]],
-    view: View,
+    chunks: Callable[[int, int], Iterator[Chunk]],
+    batcher: Batcher,
     *,
-    rows: int | None,
     readers: int = 1,
     deterministic: bool = True,
     prefetch: int | None = None,
     length: int | None = None,
+    counts_iterations: bool = False,
 ) -> Any:
-    """Takes in turn from `batches(reader)`. `rows` is the size of every batch, if they have one."""
+    """Takes batches in turn from `chunks(iteration, reader)`. Uncounted, every iteration is 0."""
     import tensorflow as tf
 
     if prefetch is not None:
         check_count("prefetch", prefetch, least=0)
-    specs = view.specs(rows)
-    signature = {spec.name: tf.TensorSpec(spec.shape, spec.dtype) for spec in specs}
+    rows = batcher.batch_size if batcher.drop_remainder else None
+    packer = BlockPacker(batcher, rows)
+    as_written = tf.autograph.experimental.do_not_convert
 
-    def read(reader: Any) -> Any:
-        return tf.data.Dataset.from_generator(
-            lambda reader: batches(int(reader)), args=[reader], output_signature=signature
+    def read(iteration: Any, reader: Any) -> Any:
+        blocks = tf.data.Dataset.from_generator(
+            lambda *numbers: ahead(packer.blocks(chunks(*map(int, numbers)))),
+            args=[iteration, reader],
+            output_signature=tuple(tf.TensorSpec(spec.shape, spec.dtype) for spec in packer.block),
+        )
+        return blocks.flat_map(as_written(lambda *block: _batches(block, packer, rows)))
+
+    def read_all(iteration: Any) -> Any:
+        if readers == 1:
+            return read(iteration, 0)
+        return tf.data.Dataset.range(readers).interleave(
+            as_written(lambda reader: read(iteration, reader)),
+            cycle_length=readers,
+            num_parallel_calls=readers,
+            deterministic=deterministic,
         )
 
-    dataset = tf.data.Dataset.range(readers).interleave(
-        read, cycle_length=readers, num_parallel_calls=readers, deterministic=deterministic
-    )
-    compose = tf.autograph.experimental.do_not_convert(lambda t: _composed(view, t, rows))
-    dataset = dataset.map(compose)
+    if counts_iterations:
+        iterations = itertools.count()
+        number = tf.data.Dataset.from_generator(
+            lambda: [next(iterations)], output_signature=tf.TensorSpec([], tf.int64)
+        )
+        dataset = number.flat_map(as_written(read_all))
+    else:
+        dataset = read_all(0)
     if length is not None:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    return dataset.prefetch(tf.data.AUTOTUNE if prefetch is None else prefetch)
+    return dataset.prefetch(_PREFETCH if prefetch is None else prefetch)
+
+
+def _batches(block: Sequence[Any], packer: BlockPacker, rows: int | None) -> Any:
+    """A dataset of the batches that a block holds."""
+    import tensorflow as tf
+
+    table, *packed = block
+    values, words = packed[: len(packer.specs)], packed[len(packer.specs) :]
+    words_of = dict(zip(packer.text, words, strict=True))
+
+    def cut(places: Any) -> dict[str, Any]:
+        widths = [width for spec in packer.specs for width in (1, 1, len(spec.shape))]
+        fields, tensors = tf.split(places, widths), {}
+        for index, spec in enumerate(packer.specs):
+            start, size, shape = fields[3 * index : 3 * index + 3]
+            tensor = tf.slice(values[index], start, size)
+            if len(spec.shape) != 1:
+                tensor = tf.reshape(tensor, shape)
+            if spec.name in words_of:
+                tensor = tf.gather(words_of[spec.name], tensor)
+            tensor.set_shape(spec.shape)
+            tensors[spec.name] = tensor
+        return _composed(packer.view, tensors, rows)
+
+    return tf.data.Dataset.from_tensor_slices(table).map(
+        tf.autograph.experimental.do_not_convert(cut)
+    )
 
 
 def _composed(view: View, tensors: dict[str, Any], rows: int | None) -> dict[str, Any]:

@@ -1,41 +1,135 @@
-"""The loader's tf.data view, straight from TFRecords: read, parse in batches, then shuffle."""
+"""The loader's batches straight from TFRecords: read, parse in batches, then shuffle."""
 
+import copy
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.columns.flat import columns_with_provenance
 from seqbeam.transforms.errors import DataError, UsageError
-from seqbeam.transforms.parsing.parser import Parsed, Parser
-from seqbeam.transforms.parsing.rejects import Rejected, from_fault, from_reject
-from seqbeam.transforms.records.batches import UnitReader, whole
-from seqbeam.transforms.records.shards import Shard, match_shards
+from seqbeam.transforms.parsing.parser import Parser
+from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.records.shards import match_shards
+from seqbeam.transforms.storage.schema_files import load_schema
 from seqbeam.transforms.storage.schemes import storage_for
-from seqbeam.transforms.tensors.batching import (
-    Batcher,
-    Chunk,
-    RowQueue,
-    ahead,
-    bucket_column,
-    check_options,
-)
-from seqbeam.transforms.tensors.epochs import LANES
-from seqbeam.transforms.tensors.layouts import Layouts, as_tuple
-from seqbeam.transforms.tensors.tf_data import dataset_of
-from seqbeam.transforms.tensors.view import View
+from seqbeam.transforms.tensors.batching import Batcher, Chunk, Filled, bucket_column, check_options
+from seqbeam.transforms.tensors.buffers import Lane
+from seqbeam.transforms.tensors.epochs import Window
+from seqbeam.transforms.tensors.layouts import Layouts, as_tuple, check_count
+from seqbeam.transforms.tensors.shares import ShardSource
+from seqbeam.transforms.tensors.view import Arrays, View
 
 Path = str | os.PathLike[str]
 
 
+class TFRecordLoader:
+    """The batches that `Loader` gives once `inputs` are parsed, with no `parse` before it.
+
+    `inputs` are as `--input`, and the other arguments as `Loader`'s. A rejected record or damage
+    raises `DataError`, unless `on_reject` is given: it is then called with each, from a background
+    thread, and reading goes on.
+    """
+
+    def __init__(
+        self,
+        inputs: Path | Sequence[Path],
+        schema: Schema | Path,
+        batch_size: int,
+        *,
+        columns: Sequence[str] | None = None,
+        layout: Layouts = None,
+        epochs: int | None = 1,
+        shuffle: bool = False,
+        seed: int = 0,
+        buffer_rows: int | None = None,
+        bucket_by: str | None = None,
+        drop_remainder: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        allow_missing_shards: bool = False,
+        on_reject: Callable[[Rejected], object] | None = None,
+    ) -> None:
+        check_options(batch_size, epochs, seed, buffer_rows, rank, world_size)
+        self.schema = load_schema(schema) if isinstance(schema, str | os.PathLike) else schema
+        available = columns_with_provenance(self.schema, ())
+        view, bucket = View(available, columns, layout), bucket_column(bucket_by, available)
+        self._batcher = Batcher(view, batch_size, shuffle, bucket, buffer_rows, drop_remainder)
+        patterns = [os.fspath(path) for path in as_tuple(inputs)]
+        matches = match_shards(patterns, storage_for, allow_missing_shards=allow_missing_shards)
+        self._source = ShardSource(matches.shards, rank, world_size, on_reject or _refuse)
+        self._seed, self._first_epoch, self._epochs = seed, 0, epochs
+
+    def epoch(self, number: int) -> Self:
+        """A loader of that epoch alone, counted from 0."""
+        check_count("the epoch", number, least=0)
+        loader = copy.copy(self)
+        loader._first_epoch, loader._epochs = number, 1
+        return loader
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return self._batches(0, 1)
+
+    def as_tensorflow(
+        self, *, prefetch: int | None = None, reshuffle_each_iteration: bool = False
+    ) -> Any:
+        """A `tf.data.Dataset`, as from `Loader.as_tensorflow`."""
+        from seqbeam.transforms.tensors.tf_data import dataset_of
+
+        return dataset_of(
+            lambda iteration, _: self._chunks(0, 1, iteration),
+            self._batcher,
+            prefetch=prefetch,
+            counts_iterations=reshuffle_each_iteration,
+        )
+
+    def as_torch(self) -> Any:
+        """An `IterableDataset` of whole batches, for a `DataLoader` with `batch_size=None`."""
+        from seqbeam.transforms.tensors.torch_data import TorchBatches
+
+        return TorchBatches(self._batches)
+
+    def _batches(self, reader: int, readers: int) -> Iterator[Arrays]:
+        return self._batcher.batches(self._chunks(reader, readers))
+
+    def _chunks(self, reader: int, readers: int, iteration: int = 0) -> Iterator[Chunk]:
+        first = self._first_epoch + iteration * (self._epochs or 0)
+        parser = Parser(self.schema)  # Built here, so that a loader can be sent to a worker.
+        for epoch in itertools.islice(itertools.count(first), self._epochs):
+            is_empty = True
+            for chunk in self._batcher.chunks(self._filled(parser, epoch, reader, readers)):
+                is_empty = False
+                yield chunk
+            if is_empty and self._epochs is None:
+                raise UsageError(
+                    f"the input gives no batch of {self._batcher.batch_size} to repeat. Use "
+                    "smaller batches, or fewer ranks or workers."
+                )
+
+    def _filled(self, parser: Parser, epoch: int, reader: int, readers: int) -> Iterator[Filled]:
+        """The first records stand for the size of a usual one."""
+        batcher = self._batcher
+        random = np.random.default_rng((self._seed, epoch)) if batcher.shuffle else None
+        pieces = self._source.rows(parser, random, reader, readers)
+        if (first := next(pieces, None)) is None:
+            return
+        row_bytes = 1 + (first.batch.nbytes + first.growth_bytes) // len(first.batch)
+        rows = batcher.window_batches(row_bytes) * batcher.batch_size
+        names = [column.name for column in batcher.columns]
+        batches = (parsed.batch.select(names) for parsed in itertools.chain([first], pieces))
+        lane, share = Lane(batches, batcher.columns), self._source.rank * readers + reader
+        for number in itertools.count(1):
+            if lane.has_ended():
+                return
+            yield from batcher.fill([lane], Window([rows], (self._seed, epoch, number, share), 0))
+
+
 def tfrecord_dataset(
     inputs: Path | Sequence[Path],
-    schema: Schema,
+    schema: Schema | Path,
     batch_size: int,
     *,
     columns: Sequence[str] | None = None,
@@ -48,124 +142,32 @@ def tfrecord_dataset(
     drop_remainder: bool = False,
     rank: int = 0,
     world_size: int = 1,
-    prefetch: int | None = None,
     allow_missing_shards: bool = False,
     on_reject: Callable[[Rejected], object] | None = None,
+    prefetch: int | None = None,
+    reshuffle_each_iteration: bool = False,
 ) -> Any:
-    """A `tf.data.Dataset` with the elements that `Loader` gives once `inputs` are parsed.
-
-    `inputs` are as `--input`, and the other arguments as `Loader`'s. A rejected record or damage
-    stops the dataset with an error, unless `on_reject` is given: it is then called with each,
-    from a background thread, and reading goes on.
-    """
-    check_options(batch_size, epochs, seed, buffer_rows, rank, world_size)
-    available = columns_with_provenance(schema, ())
-    view = View(available, columns, layout)
-    batcher = Batcher(view, batch_size, shuffle, bucket_column(bucket_by, available), buffer_rows)
-    patterns = [os.fspath(path) for path in as_tuple(inputs)]
-    shards = match_shards(patterns, storage_for, allow_missing_shards=allow_missing_shards).shards
-    source = _Source(shards, Parser(schema), rank, world_size, on_reject or _refuse)
-    stream = _Stream(source, batcher, epochs, seed, drop_remainder)
-    return dataset_of(
-        lambda _: batcher.batches(stream.chunks()),
-        view,
-        rows=batch_size if drop_remainder else None,
-        prefetch=prefetch,
+    """A `tf.data.Dataset`: short for `TFRecordLoader(...).as_tensorflow(...)`."""
+    loader = TFRecordLoader(
+        inputs,
+        schema,
+        batch_size,
+        columns=columns,
+        layout=layout,
+        epochs=epochs,
+        shuffle=shuffle,
+        seed=seed,
+        buffer_rows=buffer_rows,
+        bucket_by=bucket_by,
+        drop_remainder=drop_remainder,
+        rank=rank,
+        world_size=world_size,
+        allow_missing_shards=allow_missing_shards,
+        on_reject=on_reject,
     )
-
-
-class _Share(NamedTuple):
-    """Every `stride`th record of a shard. The share that starts at 0 has its damage too."""
-
-    shard: Shard
-    first: int
-    stride: int
-
-
-@dataclass(frozen=True)
-class _Source:
-    shards: list[Shard]
-    parser: Parser
-    rank: int
-    world_size: int
-    on_reject: Callable[[Rejected], object]
-
-    def rows(self, random: np.random.Generator | None) -> Iterator[Parsed]:
-        """One epoch of this rank's accepted records, in batches that are not empty."""
-        shards = self.shards
-        if random:
-            shards = [shards[index] for index in random.permutation(len(shards))]
-        # Shards are dealt in whole rounds. Every rank reads the rest, and parses its share.
-        dealt = len(shards) - len(shards) % self.world_size
-        shares = [_Share(shard, 0, 1) for shard in shards[self.rank : dealt : self.world_size]]
-        shares += [
-            _Share(shard, (self.rank - number) % self.world_size, self.world_size)
-            for number, shard in enumerate(shards[dealt:])
-        ]
-        count = LANES if random else 1
-        lanes = [ahead(self._parsed(shares[lane::count])) for lane in range(count)]
-        for item in itertools.chain.from_iterable(itertools.zip_longest(*lanes)):
-            if item:
-                parsed, rejects = item
-                for reject in rejects:
-                    self.on_reject(reject)
-                if parsed.batch:
-                    yield parsed
-
-    def _parsed(self, shares: list[_Share]) -> Iterator[tuple[Parsed, list[Rejected]]]:
-        for shard, first, stride in shares:
-            position = 0
-            for batch in UnitReader(whole(shard), storage_for, limit=self.parser.batch_limit):
-                own = slice((first - position) % stride, None, stride)
-                payloads, offsets = batch.payloads[own], batch.offsets[own]
-                position += len(batch.payloads)
-                rejects = [from_fault(shard.path, fault) for _, fault in batch.faults if not first]
-                for rows, parsed in self.parser.parse_in_pieces(payloads):
-                    for reject in parsed.rejects:
-                        row = rows.start + reject.row
-                        offset = int(offsets[row])
-                        rejects.append(from_reject(shard.path, offset, payloads[row], reject))
-                    yield parsed, sorted(rejects, key=lambda reject: reject.offset)
-                    rejects = []
-
-
-@dataclass(frozen=True)
-class _Stream:
-    source: _Source
-    batcher: Batcher
-    epochs: int | None
-    seed: int
-    drop_remainder: bool
-
-    def chunks(self) -> Iterator[Chunk]:
-        for epoch in itertools.count() if self.epochs is None else range(self.epochs):
-            is_empty = True
-            for number, (window, size) in enumerate(ahead(self._windows(epoch)), 1):
-                is_empty = False
-                seed = (self.seed, epoch, number, self.source.rank)
-                yield from self.batcher.chunks(window, seed, size)
-            if is_empty and self.epochs is None:
-                raise UsageError(
-                    f"the input gives no batch of {self.batcher.batch_size} to repeat. Use "
-                    "smaller batches or fewer ranks."
-                )
-
-    def _windows(self, epoch: int) -> Iterator[tuple[pa.RecordBatch, int]]:
-        """Each with the size of a row, which the first records give."""
-        batcher = self.batcher
-        random = np.random.default_rng((self.seed, epoch)) if batcher.shuffle else None
-        batches = self.source.rows(random)
-        if (first := next(batches, None)) is None:
-            return
-        size = 1 + (first.batch.nbytes + first.growth_bytes) // len(first.batch)
-        names = [column.name for column in batcher.columns]
-        queue = RowQueue(parsed.batch.select(names) for parsed in itertools.chain([first], batches))
-        while pieces := queue.take(batcher.window_batches(size) * batcher.batch_size):
-            window = pa.concat_batches(pieces)
-            if self.drop_remainder:
-                window = window[: len(window) - len(window) % batcher.batch_size]
-            if window:
-                yield window, size
+    return loader.as_tensorflow(
+        prefetch=prefetch, reshuffle_each_iteration=reshuffle_each_iteration
+    )
 
 
 def _refuse(reject: Rejected) -> None:

@@ -16,12 +16,16 @@ class TorchBatches(torch.utils.data.IterableDataset):
     """Each DataLoader worker is one reader. Text stays in NumPy: no tensor can hold it."""
 
     def __init__(
-        self, batches: Callable[[int, int], Iterator[Arrays]], length: Callable[[], int]
+        self,
+        batches: Callable[[int, int], Iterator[Arrays]],
+        length: Callable[[], int] | None = None,
     ) -> None:
         self._batches = batches
         self._length = length
 
     def __len__(self) -> int:
+        if self._length is None:
+            raise TypeError("TFRecords are not counted ahead, so their batches have no length.")
         return self._length()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

@@ -11,9 +11,7 @@ from seqbeam.transforms.columns.flat import (
     Flat,
     check_names,
     columns_with_provenance,
-    flatten,
     ragged_rank,
-    with_words,
 )
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.tensors.layouts import (
@@ -32,6 +30,7 @@ from seqbeam.transforms.tensors.outputs import (
     SparseOutput,
     Spec,
 )
+from seqbeam.transforms.tensors.text import flatten_coded
 
 Arrays = dict[str, np.ndarray]
 
@@ -76,7 +75,7 @@ class View:
             array = batch[name]
             if isinstance(array, pa.ChunkedArray):
                 array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-            flats[name] = with_words(flatten(array, column), column)
+            flats[name] = flatten_coded(array, column)
         return flats
 
     def arrays(self, flats: dict[str, Flat], start: int, stop: int) -> Arrays:

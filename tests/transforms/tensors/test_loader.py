@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from seqbeam.schemas.model import Feature, Schema
+from seqbeam.schemas.yaml_format import from_yaml
 from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.tensors import batching
 from seqbeam.transforms.tensors.layouts import Padded, Ragged, Sparse
@@ -257,3 +258,47 @@ def test_a_trial_output_is_read_with_a_warning(shards, tmp_path):
     with pytest.warns(UserWarning, match="is a trial.*--limit_shards") as caught:
         Loader(publish(shards, tmp_path, limit_shards=4), 4)
     assert caught[0].filename == __file__
+
+
+def test_text_that_only_some_parts_store_as_codes_is_read_whole(tmp_path):
+    schema = from_yaml("""
+context: {id: {type: int64}, kind: {type: string, required: false}}
+sequence: {tags: {type: string, shape: [null]}}
+""")
+
+    def row(n):
+        tags = [[f"tag{n if n >= 400 else n % 3}"] * 2, []]
+        return {"id": n, "kind": "even" if n % 2 == 0 else None, "tags": tags}
+
+    records = [
+        record({"id": n, "kind": row(n)["kind"]}, {"tags": row(n)["tags"]}) for n in range(450)
+    ]
+    shards = write_shards(tmp_path / "in", [records[:200], records[200:400], records[400:]])
+    output = publish(shards, tmp_path / "out", schema)
+    for options in ({"buffer_rows": 50}, {}):
+        for batch in Loader(output, 50, layout=Padded(), shuffle=True, **options):
+            rows = [row(n) for n in batch["id"]]
+            assert batch["tags"].tolist() == [[each["tags"][0], ["", ""]] for each in rows]
+            assert batch["kind"].tolist() == [each["kind"] or "" for each in rows]
+
+
+def test_padding_at_the_start_ends_each_row_with_its_latest_step(output):
+    layout = {"items": Padded(3, pad="start", truncate="start", value=-1)}
+    batch = next(iter(Loader(output, 4, layout=layout)))
+    assert batch["items"].tolist() == [[-1, -1, -1], [-1, 10, 11], [21, 22, 23], [-1, -1, 30]]
+    assert batch["items.lengths"].tolist() == [0, 2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("padded", "widths"),
+    [
+        (Padded(boundaries=[5, 2]), [2, 2, 2, 5, 5]),
+        (Padded(boundaries=[1, 3]), [1, 1, 3, 3, 6]),
+        (Padded(3, boundaries=[2]), [2, 2, 2, 3, 3]),
+    ],
+)
+def test_boundaries_give_batches_few_shapes(output, padded, widths):
+    batches = list(Loader(output, 20, bucket_by="items", layout={"items": padded}))
+    assert [batch["items"].shape[1] for batch in batches] == widths
+    longest = [batch["items.lengths"].max() for batch in batches]
+    assert longest == [0, 1, 2, 3, padded.length or 4]

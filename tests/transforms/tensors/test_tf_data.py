@@ -3,7 +3,9 @@ import tensorflow as tf
 
 from seqbeam.transforms.tensors.layouts import Padded, Sparse, SparsePairs
 from seqbeam.transforms.tensors.loader import Loader
-from tests.published import session
+from seqbeam.transforms.tensors.tf_data import to_tensorflow
+from tests.published import SESSIONS, read_table, session
+from tests.tensors import plain
 
 
 def ids(dataset):
@@ -91,3 +93,40 @@ def test_an_error_keeps_its_message(output):
     dataset = Loader(output, 8, layout=Padded(max_bytes=10)).as_tensorflow()
     with pytest.raises(tf.errors.OpError, match="the limit is 10"):
         list(dataset)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        None,
+        Sparse(),
+        Padded(),
+        {"words": Padded((2, 3), value=b"\0", pad="start"), "name": Sparse()},
+    ],
+)
+def test_batches_cut_from_blocks_equal_those_converted_one_by_one(output, layout):
+    table = read_table(output)
+    expected = [to_tensorflow(table[n : n + 7], SESSIONS, layout=layout) for n in range(0, 100, 7)]
+    assert plain(Loader(output, 7, layout=layout).as_tensorflow()) == plain(expected)
+
+
+def test_the_batches_before_an_error_still_come(output):
+    batches = iter(Loader(output, 1, layout={"items": Padded(max_bytes=16)}).as_tensorflow())
+    assert ids([next(batches), next(batches)]) == [[0], [1]]
+    with pytest.raises(tf.errors.OpError, match="the limit is 16"):
+        next(batches)
+
+
+@pytest.mark.parametrize("readers", [1, 2])
+def test_each_iteration_can_have_the_next_epochs_shuffle(output, readers):
+    loader = Loader(output, 30, shuffle=True)
+    dataset = loader.epoch(2).as_tensorflow(parallel_reads=readers, reshuffle_each_iteration=True)
+    assert dataset.cardinality() == 4
+    for epoch in (2, 3, 4):
+        assert ids(dataset) == ids(loader.epoch(epoch).as_tensorflow(parallel_reads=readers))
+
+
+def test_only_the_first_iteration_is_resumed(output):
+    loader = Loader(output, 30, shuffle=True, start_batch=3)
+    dataset = loader.as_tensorflow(reshuffle_each_iteration=True)
+    assert [len(ids(dataset)) for _ in range(2)] == [1, 4]

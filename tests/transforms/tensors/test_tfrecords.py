@@ -3,25 +3,19 @@ import gzip
 import pytest
 import tensorflow as tf
 
-from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.tensors.layouts import Padded, Sparse
 from seqbeam.transforms.tensors.loader import Loader
-from seqbeam.transforms.tensors.tfrecords import tfrecord_dataset
+from seqbeam.transforms.tensors.tfrecords import TFRecordLoader, tfrecord_dataset
 from tests.published import SESSIONS, session_record, session_shards, write_shards
 from tests.records import frames, record
+from tests.tensors import plain
 
 ALL = list(range(100))
 
 
 def ids(dataset):
     return [number for batch in dataset for number in batch["id"].numpy().tolist()]
-
-
-def plain(dataset):
-    return [
-        [tensor.numpy().tolist() for tensor in tf.nest.flatten(batch, expand_composites=True)]
-        for batch in dataset
-    ]
 
 
 @pytest.mark.parametrize(
@@ -104,3 +98,24 @@ def test_ranks_that_share_a_shard_tell_of_each_fault_once(flawed):
             tfrecord_dataset(flawed[0], SESSIONS, 2, rank=rank, world_size=3, on_reject=told.append)
         )
     assert len(told) == 2
+
+
+def test_numpy_batches_are_those_of_the_loader(shards, output):
+    def lists(loader):
+        return [{name: array.tolist() for name, array in batch.items()} for batch in loader]
+
+    direct = TFRecordLoader(shards, output / "_schema.yaml", 16, layout=Padded())
+    assert lists(direct) == lists(Loader(output, 16, layout=Padded()))
+
+
+def test_each_iteration_can_have_the_next_epochs_shuffle(shards):
+    dataset = tfrecord_dataset(shards, SESSIONS, 10, shuffle=True, reshuffle_each_iteration=True)
+    both = TFRecordLoader(shards, SESSIONS, 10, shuffle=True, epochs=2)
+    order = [number for batch in both for number in batch["id"]]
+    assert ids(dataset) + ids(dataset) == order
+    assert [number for batch in both.epoch(1) for number in batch["id"]] == order[100:]
+
+
+def test_without_tensorflow_a_reject_is_a_data_error(flawed):
+    with pytest.raises(DataError, match=f"flawed.gz at byte {flawed[1]}"):
+        list(TFRecordLoader(flawed[0], SESSIONS, 2))

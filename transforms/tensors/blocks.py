@@ -1,0 +1,78 @@
+"""Packs many batches into one block of arrays, since each call from TensorFlow to Python is slow.
+
+A block is a table with a row for each batch, then each array's values for all batches end to end,
+then the words of each array of text. For each array a row has its start, its size and its shape.
+Text is packed as places in its words.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from seqbeam.transforms.errors import DataError
+from seqbeam.transforms.tensors import batching
+from seqbeam.transforms.tensors.batching import Batcher, Chunk
+from seqbeam.transforms.tensors.outputs import FILLER_CODE, PaddedOutput, PairsOutput, Spec
+from seqbeam.transforms.tensors.view import Arrays
+
+Block = tuple[np.ndarray, ...]
+
+
+class BlockPacker:
+    def __init__(self, batcher: Batcher, rows: int | None) -> None:
+        self.view, self._batcher = batcher.view, batcher
+        self.specs = self.view.specs(rows)  # Of one batch.
+        self.text = [spec.name for spec in self.specs if spec.dtype == "string"]
+        width = sum(2 + len(spec.shape) for spec in self.specs)
+        self.block = [
+            Spec("table", "int64", (None, width)),
+            *(
+                Spec(s.name, "int32" if s.name in self.text else s.dtype, (None,))
+                for s in self.specs
+            ),
+            *(Spec(name, "string", (None,)) for name in self.text),
+        ]
+
+    def blocks(self, chunks: Iterable[Chunk]) -> Iterator[Block]:
+        for chunk in chunks:
+            words = self._words(chunk)
+            codes = {name: replace(flat, words=None) for name, flat in chunk.items()}
+            for batches in _groups(self._batcher.cut(codes)):
+                yield (*self._packed(batches), *words)
+
+    def _words(self, chunk: Chunk) -> list[np.ndarray]:
+        """Each with the filler in front."""
+        words = []
+        for output in (output for output in self.view.outputs if output.name in self.text):
+            source = output.source if isinstance(output, PairsOutput) else output.name
+            filler = output.filler if isinstance(output, PaddedOutput) else np.array("", object)
+            words.append(np.append(filler, np.asarray(chunk[source].words)))
+        return words
+
+    def _packed(self, batches: list[Arrays]) -> list[np.ndarray]:
+        table, packed = [], []
+        for spec in self.specs:
+            arrays = [batch[spec.name] for batch in batches]
+            sizes = np.array([array.size for array in arrays])
+            table += [np.cumsum(sizes) - sizes, sizes, np.array([array.shape for array in arrays])]
+            values = np.concatenate(arrays, axis=None)
+            packed.append(values - FILLER_CODE if spec.name in self.text else values)
+        return [np.column_stack(table), *packed]
+
+
+def _groups(batches: Iterable[Arrays]) -> Iterator[list[Arrays]]:
+    """Bounded in bytes, which padding can multiply. The batches before a fault still come."""
+    group: list[Arrays] = []
+    size = 0
+    try:
+        for batch in batches:
+            group.append(batch)
+            size += sum(array.nbytes for array in batch.values())
+            if size >= 4 * batching.CHUNK_BYTES:
+                yield group
+                group, size = [], 0
+    except DataError:
+        yield from [group] if group else []
+        raise
+    yield from [group] if group else []

@@ -1,0 +1,78 @@
+"""Deals shards out among ranks and their readers, and parses what one of them gets."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from seqbeam.transforms.parsing.parser import Parsed, Parser
+from seqbeam.transforms.parsing.reading import parse_batches
+from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.records.batches import UnitReader, whole
+from seqbeam.transforms.records.shards import Shard
+from seqbeam.transforms.storage.schemes import storage_for
+from seqbeam.transforms.tensors.batching import ahead
+from seqbeam.transforms.tensors.epochs import LANES
+
+
+class _Share(NamedTuple):
+    """Every `stride`th record of a shard. The share that starts at 0 has its damage too."""
+
+    shard: Shard
+    first: int = 0
+    stride: int = 1
+
+    def parsed(self, parser: Parser) -> Iterator[tuple[Parsed, list[Rejected]]]:
+        batches = UnitReader(whole(self.shard), storage_for, limit=parser.batch_limit)
+        position = 0
+        for piece in parse_batches(batches, [self.shard.path], parser):
+            parsed, offsets = piece.parsed, piece.batch.offsets
+            rejects = [reject for _, reject in piece.rejected]
+            if self.stride > 1:
+                is_own = (position + np.arange(len(offsets))) % self.stride == self.first
+                parsed = replace(parsed, batch=parsed.batch.filter(is_own[parsed.accepted]))
+                owned = dict(zip(offsets.tolist(), is_own, strict=True))
+                rejects = [row for row in rejects if owned.get(row.offset, not self.first)]
+            position += len(offsets)
+            yield parsed, rejects
+
+
+@dataclass(frozen=True)
+class ShardSource:
+    shards: list[Shard]
+    rank: int
+    world_size: int
+    on_reject: Callable[[Rejected], object]
+
+    def rows(
+        self, parser: Parser, random: np.random.Generator | None, reader: int, readers: int
+    ) -> Iterator[Parsed]:
+        """One epoch of a reader's accepted records, in batches that are not empty."""
+        order = random.permutation(len(self.shards)) if random else range(len(self.shards))
+        shares = [_Share(self.shards[index]) for index in order]
+        shares = _dealt(_dealt(shares, self.rank, self.world_size), reader, readers)
+        count = LANES if random else 1
+        lanes = [ahead(_parsed(shares[lane::count], parser)) for lane in range(count)]
+        turns = itertools.chain.from_iterable(itertools.zip_longest(*lanes))
+        for parsed, rejects in filter(None, turns):
+            for reject in rejects:
+                self.on_reject(reject)
+            if parsed.batch:
+                yield parsed
+
+
+def _dealt(shares: Sequence[_Share], taker: int, takers: int) -> list[_Share]:
+    """In whole rounds. Every taker reads those that are left over, and parses its part of them."""
+    dealt = len(shares) - len(shares) % takers
+    left_over = [
+        _Share(shard, first + stride * ((taker - number) % takers), stride * takers)
+        for number, (shard, first, stride) in enumerate(shares[dealt:])
+    ]
+    return [*shares[taker:dealt:takers], *left_over]
+
+
+def _parsed(shares: Sequence[_Share], parser: Parser) -> Iterator[tuple[Parsed, list[Rejected]]]:
+    for share in shares:
+        yield from share.parsed(parser)
