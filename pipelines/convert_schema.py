@@ -1,35 +1,45 @@
-"""Converts a schema between YAML, TFMD (.pbtxt, .pb) and a TFDS features.json, chosen by suffix."""
+"""`seqbeam convert_schema`."""
 
-from seqbeam.pipelines.cli import flags as values, terminal
-from seqbeam.pipelines.cli.command import command, run_process
-from seqbeam.pipelines.cli.flags import Flags
-from seqbeam.pipelines.runners.launch import Launcher
+from typing import Annotated
+
+from seqbeam.pipelines.cli import terminal, values
+from seqbeam.pipelines.cli.command import Command
+from seqbeam.pipelines.cli.flag_groups import Environment, PathName
+from seqbeam.pipelines.cli.flags import Flag, checked
+from seqbeam.pipelines.cli.process import run_process
+from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.records.shards import locate
 from seqbeam.transforms.storage.schema_files import read_schema, write_schema
 from seqbeam.transforms.words import plural
 
 
-@command
-def main(arguments: list[str]) -> None:
-    parser = Flags("convert_schema", __doc__)
-    parser.add_argument(
-        "--input", required=True, type=values.path, metavar="F", help=".yaml, .pbtxt, .pb or .json"
+def convert_schema(
+    input: Annotated[
+        PathName, Flag("The schema to read: .yaml, .pbtxt, .pb or .json.", values.path, "FILE")
+    ],
+    output: Annotated[
+        PathName, Flag("The schema to write: .yaml, .pbtxt or .pb.", values.path, "FILE")
+    ],
+    environment: Environment = None,
+    beam_options: BeamOptions = (),
+) -> None:
+    """Converts a schema between YAML, TFMD and a TFDS features.json, as the suffixes say."""
+    given = checked(convert_schema, {"input": input, "output": output, "environment": environment})
+    if locate(given.input) == locate(given.output):
+        raise UsageError(f"--output would replace the input {given.input}. Give it another name.")
+    storage_of = Launcher(beam_options, vars(given)).storage_of
+    schema = read_schema(
+        given.input, storage_of(given.input), terminal.log.warning, given.environment
     )
-    parser.add_argument(
-        "--output", required=True, type=values.path, metavar="F", help=".yaml, .pbtxt or .pb"
-    )
-    flags, storage_arguments = parser.read(arguments)
-    if locate(flags.input) == locate(flags.output):
-        raise UsageError(f"--output would replace the input {flags.input}. Give it another name.")
-    storage_of = Launcher(storage_arguments, parser.names).storage_of
-    schema = read_schema(flags.input, storage_of(flags.input), terminal.warn)
-    write_schema(schema, flags.output, storage_of(flags.output), terminal.warn)
+    write_schema(schema, given.output, storage_of(given.output), terminal.log.warning)
     terminal.say(
-        f"Wrote {flags.output}: {plural(len(schema.context), 'context feature')} and "
+        f"Wrote {given.output}: {plural(len(schema.context), 'context feature')} and "
         f"{plural(len(schema.sequence), 'feature list')}."
     )
 
+
+main = Command(convert_schema)
 
 if __name__ == "__main__":
     run_process(main)

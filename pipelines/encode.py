@@ -1,19 +1,31 @@
-"""Writes a Parquet output, or other Parquet that fits a schema, back to TFRecords in row order."""
+"""`seqbeam encode`."""
 
 import argparse
 import time
 from collections.abc import Sequence
-from decimal import Decimal
+from typing import Annotated, Literal, Unpack
 
-from seqbeam.pipelines.cli import flags as values, terminal
-from seqbeam.pipelines.cli.command import command, run_process
-from seqbeam.pipelines.cli.flags import Flags
-from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.pipelines.cli import summary, values
+from seqbeam.pipelines.cli.command import Command
+from seqbeam.pipelines.cli.flag_groups import (
+    OutputFolder,
+    PathName,
+    PublishingFlags,
+    schema_flag,
+)
+from seqbeam.pipelines.cli.flags import Flag, checked
+from seqbeam.pipelines.cli.process import run_process
+from seqbeam.pipelines.cli.summary import Summary
+from seqbeam.pipelines.runners.inputs import given_schema
+from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
+from seqbeam.pipelines.runners.publishing import Publication
+from seqbeam.pipelines.runners.running import Passes
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import to_yaml
 from seqbeam.transforms.dataset.finished import open_finished, part_fault
-from seqbeam.transforms.dataset.manifest import DATA, MANIFEST, SCHEMA, WORK, Manifest, Settings
+from seqbeam.transforms.dataset.manifest import DATA, MANIFEST, WORK, Manifest, Settings
 from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.passes.encode import EncodePass, open_fitting
 from seqbeam.transforms.records.shards import (
     Matches,
     Shard,
@@ -22,73 +34,68 @@ from seqbeam.transforms.records.shards import (
     match_shards,
     merged,
 )
-from seqbeam.transforms.runs.budgets import Budget, Budgets
-from seqbeam.transforms.runs.job import Job, identify
+from seqbeam.transforms.runs.checks import Budgets
+from seqbeam.transforms.runs.identity import identify
+from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.storage.protocol import in_threads, join
-from seqbeam.transforms.storage.schema_files import read_schema
 
 _SAMPLED_FILES = 32
 
 
-def _flags() -> Flags:
-    flags = Flags("encode", __doc__, takes_beam_options=True)
-    add = flags.add_argument
-    add(
-        "--input",
-        required=True,
-        action="extend",
-        nargs="+",
-        type=values.path,
-        metavar="P",
-        help="an output of parse; or a file, folder or glob of other Parquet; may be repeated",
-    )
-    flags.add_publishing()
-    add("--schema", type=values.path, metavar="F", help=f"(default: the input's {SCHEMA})")
-    add("--compression", type=str.lower, choices=("none", "gzip"), default="none")
-    add(
-        "--max_rejected",
-        type=values.count_or_percent,
-        default=(Decimal(0), False),
-        metavar="N|P%",
-        help="the most rejected rows that still publish (0)",
-    )
-    return flags
+class EncodeFlags(PublishingFlags, total=False):
+    compression: Annotated[
+        Literal["none", "gzip"],
+        Flag("How the parts are packed.", choices=("none", "gzip"), default="none"),
+    ]
 
 
-@command
-def main(arguments: list[str]) -> None:
-    started, parser = time.monotonic(), _flags()
-    flags, beam_arguments = parser.read(arguments)
-    launcher = Launcher(beam_arguments, parser.names)
-    launcher.prepare(flags.output, flags.input)
+def encode(
+    input: Annotated[
+        PathName | Sequence[PathName],
+        Flag(
+            "An output of parse; or a file, folder or glob of other Parquet.",
+            values.path,
+            "PATH",
+            is_repeated=True,
+        ),
+    ],
+    output: OutputFolder,
+    schema: Annotated[Schema | PathName | None, schema_flag("the input's own is used")] = None,
+    *,
+    beam_options: BeamOptions = (),
+    **flags: Unpack[EncodeFlags],
+) -> Summary:
+    """Writes a Parquet output, or other Parquet that fits a schema, back to TFRecords."""
+    started = time.monotonic()
+    given = checked(encode, {"input": input, "output": output, "schema": schema, **flags})
+    launcher = Launcher(beam_options, vars(given))
+    launcher.prepare(given.output, given.input)
     # A dry run's graph is the same for any input, so none is opened.
-    matches, schema = (Matches([], {}), None) if launcher.is_dry_run else _input(flags, launcher)
-    settings = Settings(command="encode", format="tfrecord", compression=flags.compression)
+    matches, declared = (Matches([], {}), None) if launcher.is_dry_run else _input(given, launcher)
+    settings = Settings(command="encode", format="tfrecord", compression=given.compression)
     job = Job(
-        locate(flags.output),
-        identify(matches.shards, to_yaml(schema) if schema else None, settings),
-        Budgets(max_rejected=Budget(*flags.max_rejected)),
-        launcher.storage_options,
+        locate(given.output),
+        identify(matches.shards, to_yaml(declared) if declared else None, settings),
+        EncodePass(),
+        checks=(Budgets(given.max_rejected),),
+        storage_options=launcher.storage_options,
+        overwrite=given.overwrite or given.force,
     )
-    # Only now, so that a mistake in the flags or the schema is told at once.
-    from seqbeam.pipelines.runners.publishing import Publication
-    from seqbeam.transforms.passes.encode import encode_unit
 
-    def prepare_schema() -> str:
-        assert schema is not None
-        _check_columns(matches.shards, schema, job)
-        return to_yaml(schema)
+    def prepare_schema(job: Job) -> str:
+        assert declared is not None
+        _check_columns(matches.shards, declared, job)
+        return to_yaml(declared)
 
-    Publication(job, matches, encode_unit, prepare_schema, launcher, flags, started).run()
+    passes = Passes(matches, launcher, given.unit_bytes)
+    return Publication(passes, prepare_schema, given.output, given.force, started).run(job)
 
 
-def _input(flags: argparse.Namespace, launcher: Launcher) -> tuple[Matches, Schema]:
-    given = None
-    if flags.schema:
-        given = read_schema(flags.schema, launcher.storage_of(flags.schema), terminal.warn)
-    sources = {path: _source(path, flags.output, launcher) for path in flags.input}
-    schema = given or sources[flags.input[0]][1]
-    for path, (_, own) in () if given else sources.items():
+def _input(given: argparse.Namespace, launcher: Launcher) -> tuple[Matches, Schema]:
+    declared = given_schema(given, launcher)
+    sources = {path: _source(path, given.output, launcher) for path in given.input}
+    schema = declared or sources[given.input[0]][1]
+    for path, (_, own) in () if declared else sources.items():
         if own is None:
             raise UsageError(
                 f"{path} has no {MANIFEST}, so it has no schema of its own. Name the --output "
@@ -96,7 +103,7 @@ def _input(flags: argparse.Namespace, launcher: Launcher) -> tuple[Matches, Sche
             )
         if own != schema:
             raise UsageError(
-                f"{path} has another schema than {flags.input[0]}. Choose one with --schema, or "
+                f"{path} has another schema than {given.input[0]}. Choose one with --schema, or "
                 "encode each by itself."
             )
     assert schema is not None
@@ -125,7 +132,6 @@ def _listed(found: Matches, folder: str, manifest: Manifest) -> Matches:
 
 def _check_columns(shards: Sequence[Shard], schema: Schema, job: Job) -> None:
     """On a sample; the workers check every file."""
-    from seqbeam.transforms.passes.encode import open_fitting
 
     def check(shard: Shard) -> None:
         with open_fitting(shard, schema, job.storage_of):
@@ -136,6 +142,8 @@ def _check_columns(shards: Sequence[Shard], schema: Schema, job: Job) -> None:
     except DataError as error:
         raise UsageError(str(error)) from None
 
+
+main = Command(encode, summary.show, summary.as_json)
 
 if __name__ == "__main__":
     run_process(main)

@@ -1,158 +1,157 @@
-"""Reads all records, and writes the narrowest schema that accepts them."""
+"""`seqbeam infer_schema`, and `seqbeam.infer_schema`."""
 
-import argparse
-import dataclasses
+import contextlib
 import os
-import re
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import Annotated, Unpack, cast
 
-from seqbeam.pipelines.cli import flags as values, terminal
-from seqbeam.pipelines.cli.command import RunError, command, run_process
-from seqbeam.pipelines.cli.flags import Flags
-from seqbeam.pipelines.runners.imports import import_quickly
-from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.pipelines.cli import terminal, values
+from seqbeam.pipelines.cli.command import Command
+from seqbeam.pipelines.cli.flag_groups import PathName, ReadingFlags, Shards
+from seqbeam.pipelines.cli.flags import Flag, checked
+from seqbeam.pipelines.cli.process import run_process
+from seqbeam.pipelines.runners.inputs import given_shards, inferred_yaml
+from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
+from seqbeam.pipelines.runners.running import Passes, decoder_for
 from seqbeam.schemas.formats import schema_to_bytes
 from seqbeam.schemas.model import Feature, Schema
 from seqbeam.schemas.yaml_format import from_yaml
-from seqbeam.transforms.dataset.manifest import WORK
+from seqbeam.transforms.dataset.manifest import Settings
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.inference.survey import InferenceOptions
 from seqbeam.transforms.inference.usage import MAX_VOCABULARY
-from seqbeam.transforms.passes.infer import InferenceJob
-from seqbeam.transforms.records.shards import Shard, check_readable, locate, match_shards
-from seqbeam.transforms.records.units import default_unit_bytes
+from seqbeam.transforms.passes.infer import InferPass
+from seqbeam.transforms.records.shards import Matches, Shard, check_readable, locate
+from seqbeam.transforms.runs.identity import identify
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.runs.progress import ProgressLog
 from seqbeam.transforms.storage.protocol import join
 from seqbeam.transforms.storage.schema_files import write_schema
 from seqbeam.transforms.words import plural
 
-_NOTES_SHOWN = 10
+_ANY_SCHEMA = Schema(context={"any": Feature(type="int64")})
 
 
-def _flags() -> Flags:
-    flags = Flags("infer_schema", __doc__, takes_beam_options=True)
-    flags.add_reading()
-    add = flags.add_argument
-    add("--output", required=True, type=values.path, metavar="F", help=".yaml, .pbtxt or .pb")
-    add("--ranges", action="store_true", help="add min and max to numbers")
-    for name, text in (
-        ("vocabulary", "list the values of strings and integers that have at most N"),
-        ("sample_records", "read only the first N records of each shard"),
-        ("unit_bytes", "input bytes in a unit of work (default: from the input and the workers)"),
-    ):
-        add(f"--{name}", type=values.positive, metavar="N", help=text)
-    flags.set_defaults(vocabulary=0)
-    return flags
+class InferenceFlags(ReadingFlags, total=False):
+    ranges: Annotated[bool, Flag("Give each number the min and max that it was seen to have.")]
+    vocabulary: Annotated[
+        int | None,
+        Flag(
+            "List the values of each string and integer that has no more than this many. At most "
+            f"{MAX_VOCABULARY:,}.",
+            values.positive,
+        ),
+    ]
+    sample_records: Annotated[
+        int | None,
+        Flag("Read only this many records from the start of each shard.", values.positive),
+    ]
 
 
-@command
-def main(arguments: list[str]) -> None:
-    parser = _flags()
-    flags, beam_arguments = parser.read(arguments)
-    options = _options(flags)
-    launcher = Launcher(beam_arguments, parser.names)
+def infer_schema(
+    input: Shards,
+    output: Annotated[
+        PathName | None,
+        Flag(
+            "The schema file to write: .yaml, or .pbtxt or .pb for TFMD.",
+            values.path,
+            "FILE",
+            is_required_by_command=True,
+        ),
+    ] = None,
+    *,
+    beam_options: BeamOptions = (),
+    **flags: Unpack[InferenceFlags],
+) -> Schema:
+    """Reads all records, and gives the narrowest schema that accepts them.
+
+    `output` also writes it, with a comment on each feature. A cluster needs one: its workers hand
+    their results over in a hidden folder beside it. A dry run gives None.
+    """
+    given = checked(infer_schema, {"input": input, "output": output, **flags})
+    if (given.vocabulary or 0) > MAX_VOCABULARY:
+        raise UsageError(f"--vocabulary can be at most {MAX_VOCABULARY:,}.")
+    options = InferenceOptions(
+        given.sample_records, given.ranges, given.vocabulary or 0, given.max_record_bytes
+    )
+    launcher = Launcher(beam_options, vars(given))
+    _check_launch(given.output, launcher)
+    launcher.prepare(given.output, given.input)
+    matches = Matches([], {}) if launcher.is_dry_run else given_shards(given, launcher, None)
+    _check_output(given.output, matches.shards)
+    check_readable(matches.shards, launcher.storage_of)
+    passes = Passes(matches, launcher, given.unit_bytes)
+    with _scratch_folder(given.output, launcher) as scratch:
+        job = Job(
+            scratch,
+            identify(matches.shards, None, Settings(command="infer_schema")),
+            InferPass(options),
+            decoder=decoder_for(given.decoder, launcher),
+            storage_options=launcher.storage_options,
+        )
+        if launcher.is_dry_run:
+            passes.translate(job)
+            terminal.result("The graph was translated, and nothing was run.")
+            return cast(Schema, None)
+        text = inferred_yaml(job, passes, options)
+    schema = from_yaml(text)
+    if given.output:
+        _write(schema, text, given.output, launcher)
+    return schema
+
+
+def _check_launch(output: str | None, launcher: Launcher) -> None:
+    if output is None and launcher.kind != "local":
+        raise UsageError("on a cluster, infer_schema needs an output that its workers can reach.")
     if not launcher.waits and not launcher.is_dry_run:
         raise UsageError(
             "infer_schema writes its file when the job has ended, so it has to wait. Leave out "
             "--no_wait_until_finish and --template_location."
         )
-    launcher.prepare(flags.output, flags.input)
-    folder, _, name = locate(flags.output).rpartition("/")
-    # Hidden, so that no --input takes it for shards.
-    scratch = join(folder, f".{name}.{uuid.uuid4().hex}")
-    job = InferenceJob(scratch, options, launcher.storage_options)
-    if launcher.is_dry_run:
-        _launch(job, launcher)
-        terminal.say("The graph was translated, and nothing was run.")
+
+
+def _check_output(output: str | None, shards: Sequence[Shard]) -> None:
+    if output is None:
         return
-    allows_gaps = flags.allow_missing_shards or flags.limit_shards is not None
-    shards = match_shards(flags.input, launcher.storage_of, None, allows_gaps).shards
-    _check_output(flags.output, shards)
-    shards = shards[: flags.limit_shards]
-    check_readable(shards, launcher.storage_of)
-    _write(_run(job, shards, launcher, flags.unit_bytes), flags.output, launcher)
-
-
-def infer(job: Job, shards: Sequence[Shard], launcher: Launcher) -> str:
-    """The YAML for a `parse` job that was given no schema."""
-    options = InferenceOptions(max_record_bytes=job.settings.max_record_bytes)
-    inference = InferenceJob(job.work_path("inference"), options, job.storage_options)
-    inference.clean_up()  # After a run that was killed.
-    try:
-        return _run(inference, shards, launcher)
-    finally:
-        job.storage.prune(job.path(WORK))
-
-
-def _options(flags: argparse.Namespace) -> InferenceOptions:
-    if flags.vocabulary > MAX_VOCABULARY:
-        raise UsageError(f"--vocabulary can be at most {MAX_VOCABULARY:,}.")
-    # A suffix that cannot be written is refused now, rather than after reading everything.
-    schema_to_bytes(Schema(context={"any": Feature(type="int64")}), flags.output)
-    return InferenceOptions(**{name: getattr(flags, name) for name in InferenceOptions._fields})
-
-
-def _check_output(output: str, shards: Sequence[Shard]) -> None:
     if os.path.isdir(output) or output.endswith("/"):
         raise UsageError(f"--output {output} is a folder. Name a file, such as schema.yaml.")
     if os.path.realpath(output) in {os.path.realpath(shard.path) for shard in shards}:
         raise UsageError(f"--output {output} is one of the inputs. Name another file.")
+    schema_to_bytes(_ANY_SCHEMA, output)  # Refuses a wrong suffix before everything is read.
 
 
-def _run(
-    job: InferenceJob, shards: Sequence[Shard], launcher: Launcher, unit_bytes: int | None = None
-) -> str:
-    total = sum(shard.size for shard in shards)
+@contextlib.contextmanager
+def _scratch_folder(output: str | None, launcher: Launcher) -> Iterator[str]:
+    parent, _, name = locate(output or join(tempfile.gettempdir(), "seqbeam")).rpartition("/")
+    scratch = join(parent, f".{name}.{uuid.uuid4().hex}")  # Hidden from any --input.
+    if launcher.is_dry_run:
+        yield scratch
+        return
+    storage = launcher.storage_of(scratch)
     try:
-        job.store_plan(shards, unit_bytes or default_unit_bytes(total, launcher.worker_cores))
+        storage.write(join(scratch, "probe"), b"")
     except OSError as error:
         raise UsageError(f"cannot start inference: {error}. Check --output.") from None
     try:
-        if launcher.kind == "local":
-            with (
-                tempfile.NamedTemporaryFile(prefix="seqbeam-progress-") as file,
-                terminal.progress("inferring", total) as show,
-            ):
-                log, job = ProgressLog(file.name), dataclasses.replace(job, progress_path=file.name)
-                _launch(job, launcher, lambda: show(min(total, log.total())))
-        else:
-            with terminal.progress("inferring", None) as show:
-                _launch(job, launcher, lambda: show(0))
-        proposal = job.proposal()
+        yield scratch
     finally:
-        job.clean_up()
-    for note in proposal.notes[:_NOTES_SHOWN]:
-        terminal.warn(note)
-    if unshown := proposal.notes[_NOTES_SHOWN:]:
-        terminal.warn(f"{plural(len(unshown), 'more note')} at the top of the YAML.")
-    return proposal.yaml
+        storage.delete([entry.path for entry in storage.list(scratch)])
+        storage.prune(scratch)
 
 
-def _launch(
-    job: InferenceJob, launcher: Launcher, on_poll: Callable[[], None] = lambda: None
-) -> None:
-    graph = import_quickly("seqbeam.transforms.ptransforms.infer_schema").InferSchema(job)
-    try:
-        launcher.run(graph, on_poll)
-    except RuntimeError as error:  # Beam wraps a worker's error in text.
-        if found := re.findall(r"OSError: (.*?)(?: \[while running .*)?$", str(error), re.M):
-            raise RunError(found[-1]) from error
-        raise
-
-
-def _write(yaml: str, path: str, launcher: Launcher) -> None:
-    schema, storage = from_yaml(yaml), launcher.storage_of(path)
+def _write(schema: Schema, text: str, path: str, launcher: Launcher) -> None:
+    storage = launcher.storage_of(path)
     if PurePosixPath(path).suffix.lower() in (".yaml", ".yml", ""):  # As it is, for its comments.
-        storage.write(path, yaml.encode())
+        storage.write(path, text.encode())
     else:
-        write_schema(schema, path, storage, terminal.warn)
+        write_schema(schema, path, storage, terminal.log.warning)
     context = plural(len(schema.context), "context feature")
-    terminal.say(f"Wrote {path}: {context}, {plural(len(schema.sequence), 'feature list')}.")
+    terminal.result(f"Wrote {path}: {context}, {plural(len(schema.sequence), 'feature list')}.")
 
+
+main = Command(infer_schema)
 
 if __name__ == "__main__":
     run_process(main)

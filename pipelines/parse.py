@@ -1,162 +1,157 @@
-"""Parses sharded TFRecords into validated Parquet, safetensors or TFRecords."""
+"""`seqbeam parse`, and `seqbeam.parse`."""
 
 import argparse
 import time
-from collections.abc import Sequence
-from decimal import Decimal
+from typing import Annotated, Literal, Unpack
 
-from seqbeam.pipelines.cli import flags as values, terminal
-from seqbeam.pipelines.cli.command import command, run_process
-from seqbeam.pipelines.cli.flags import Flags
-from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.pipelines.cli import summary, values
+from seqbeam.pipelines.cli.command import Command
+from seqbeam.pipelines.cli.flag_groups import (
+    Amount,
+    OutputFolder,
+    PathName,
+    PublishingFlags,
+    ReadingFlags,
+    Shards,
+    schema_flag,
+)
+from seqbeam.pipelines.cli.flags import Flag, checked
+from seqbeam.pipelines.cli.process import run_process
+from seqbeam.pipelines.cli.summary import Summary
+from seqbeam.pipelines.runners.inputs import given_schema, given_shards, inferred_yaml
+from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
+from seqbeam.pipelines.runners.publishing import Publication
+from seqbeam.pipelines.runners.running import Passes, decoder_for
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml, to_yaml
-from seqbeam.transforms.dataset.chained import check_outputs_among
 from seqbeam.transforms.dataset.manifest import Settings
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.records.shards import Matches, Shard, locate, match_shards
-from seqbeam.transforms.runs.budgets import Budget, Budgets
-from seqbeam.transforms.runs.job import Job, identify
+from seqbeam.transforms.formats.table import FORMATS, check_options
+from seqbeam.transforms.inference.survey import InferenceOptions
+from seqbeam.transforms.passes.parse import ParsePass
+from seqbeam.transforms.passes.preflight import check_first_records
+from seqbeam.transforms.records.shards import Matches, locate
+from seqbeam.transforms.runs.checks import Budgets
+from seqbeam.transforms.runs.identity import identify
+from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.storage.protocol import is_remote
-from seqbeam.transforms.storage.schema_files import read_schema
 
 
-def _flags() -> Flags:
-    flags = Flags("parse", __doc__, takes_beam_options=True)
-    flags.add_reading()
-    flags.add_publishing()
-    add, usual = flags.add_argument, Settings()
-    add("--schema", type=values.path, metavar="F", help="YAML, TFMD or TFDS (default: inferred)")
-    for name, choices, text in (
-        ("format", ("parquet", "safetensors", "tfrecord"), "of the parts"),
-        ("layout", ("records", "steps"), "what a row is"),
-        ("compression", ("none", "gzip"), "of --format tfrecord"),
-        ("parquet_encodings", ("auto", "classic"), "classic suits older readers"),
-    ):
-        default = getattr(usual, name)
-        add(
-            f"--{name}",
-            type=str.lower,
-            choices=choices,
-            default=default,
-            help=f"{text} ({default})",
-        )
-    for name, text in (("rejected", "rejected records"), ("damaged_bytes", "unreadable bytes")):
-        add(
-            f"--max_{name}",
-            type=values.count_or_percent,
-            default=(Decimal(0), False),
-            metavar="N|P%",
-            help=f"the most {text} that still publish (0)",
-        )
-    add(
-        "--min_records",
-        type=values.count,
-        default=0,
-        metavar="N",
-        help="the fewest accepted records that still publish (0)",
-    )
-    add("--provenance", action="store_true", help="add the columns _file and _offset")
-    add("--statistics", action="store_true", help="add _statistics.json and _report.html")
-    return flags
+class ParseFlags(ReadingFlags, PublishingFlags, total=False):
+    format: Annotated[
+        Literal["parquet", "safetensors", "tfrecord"],
+        Flag("The file format of the parts.", choices=tuple(FORMATS), default="parquet"),
+    ]
+    layout: Annotated[
+        Literal["records", "steps"],
+        Flag(
+            "Write a Parquet row for each record, or one for each step.",
+            choices=("records", "steps"),
+            default="records",
+        ),
+    ]
+    compression: Annotated[
+        Literal["none", "gzip"],
+        Flag(
+            "How parts of --format tfrecord are packed.", choices=("none", "gzip"), default="none"
+        ),
+    ]
+    parquet_encodings: Annotated[
+        Literal["auto", "classic", "smallest"],
+        Flag(
+            "Which encodings Parquet may use: those that Spark reads, only those that old readers "
+            "know, or all.",
+            choices=("auto", "classic", "smallest"),
+            default="auto",
+        ),
+    ]
+    provenance: Annotated[bool, Flag("Add the columns _file and _offset to each row.")]
+    statistics: Annotated[bool, Flag("Also publish _statistics.json and _report.html.")]
+    max_damaged_bytes: Annotated[
+        Amount,
+        Flag(
+            "Publish only if at most this many bytes, or this share of them, are unreadable.",
+            values.budget,
+            "N|P%",
+            default=0,
+        ),
+    ]
+    min_records: Annotated[
+        Amount,
+        Flag("Publish only if at least this many records are accepted.", values.count, default=0),
+    ]
 
 
-@command
-def main(arguments: list[str]) -> None:
-    started, parser = time.monotonic(), _flags()
-    flags, beam_arguments = parser.read(arguments)
-    settings = _settings(flags)
-    launcher = Launcher(beam_arguments, parser.names)
-    launcher.prepare(flags.output, flags.input)
-    schema = _schema(flags.schema, launcher)
-    matches = _matches(flags, launcher)
+def parse(
+    input: Shards,
+    output: OutputFolder,
+    schema: Annotated[Schema | PathName | None, schema_flag("one is inferred first")] = None,
+    *,
+    beam_options: BeamOptions = (),
+    **flags: Unpack[ParseFlags],
+) -> Summary:
+    """Parses sharded TFRecords into validated Parquet, safetensors or TFRecords.
+
+    Each flag of the command is a keyword. Raises UsageError or SchemaError before any work,
+    DataError over a budget, and RunError for a failure that a rerun resumes from.
+    """
+    started = time.monotonic()
+    given = checked(parse, {"input": input, "output": output, "schema": schema, **flags})
+    settings = _settings(given)
+    launcher = Launcher(beam_options, vars(given))
+    decoder = decoder_for(given.decoder, launcher)
+    launcher.prepare(given.output, given.input)
+    declared = _schema(given, launcher)
+    passes = Passes(_matches(given, launcher), launcher, given.unit_bytes)
     job = Job(
-        locate(flags.output),
-        identify(matches.shards, to_yaml(schema) if schema else None, settings),
-        Budgets(Budget(*flags.max_rejected), Budget(*flags.max_damaged_bytes), flags.min_records),
-        launcher.storage_options,
+        locate(given.output),
+        identify(passes.matches.shards, to_yaml(declared) if declared else None, settings),
+        ParsePass(),
+        checks=(Budgets(given.max_rejected, given.max_damaged_bytes, given.min_records),),
+        decoder=decoder,
+        storage_options=launcher.storage_options,
+        overwrite=given.overwrite or given.force,
     )
-    # Only now, so that a mistake in the flags or the schema is told at once.
-    from seqbeam.pipelines.runners.publishing import Publication
-    from seqbeam.transforms.passes.parse import parse_unit
 
-    Publication(
-        job,
-        matches,
-        parse_unit,
-        lambda: _prepare_schema(job, schema, matches.shards, launcher),
-        launcher,
-        flags,
-        started,
-    ).run()
+    def prepare_schema(job: Job) -> str:
+        if declared is None:
+            options = InferenceOptions(max_record_bytes=settings.max_record_bytes)
+            text = inferred_yaml(job, passes, options)
+        else:
+            text = to_yaml(declared)
+            if not given.max_rejected.allows_all:
+                check_first_records(job, declared, passes.matches.shards)
+        # Raises if the format cannot hold these columns.
+        FORMATS[settings.format].for_schema(declared or from_yaml(text), settings)
+        return text
 
-
-def _settings(flags: argparse.Namespace) -> Settings:
-    for is_wrong, problem in (
-        (
-            flags.layout == "steps" and flags.format != "parquet",
-            "--layout steps needs --format parquet",
-        ),
-        (
-            flags.compression != "none" and flags.format != "tfrecord",
-            "--compression needs --format tfrecord; Parquet is always zstd",
-        ),
-        (
-            flags.provenance and flags.format == "tfrecord",
-            "--format tfrecord copies records byte for byte, so it has no room for --provenance",
-        ),
-    ):
-        if is_wrong:
-            raise UsageError(f"{problem}.")
-    chosen = {name: getattr(flags, name) for name in Settings.model_fields if name != "command"}
-    return Settings(**chosen | {"provenance": flags.provenance or flags.layout == "steps"})
+    return Publication(passes, prepare_schema, given.output, given.force, started).run(job)
 
 
-def _schema(path: str | None, launcher: Launcher) -> Schema | None:
-    if launcher.is_dry_run and (path is None or is_remote(path)):
+def _settings(given: argparse.Namespace) -> Settings:
+    chosen = {name: getattr(given, name) for name in Settings.model_fields if name in given}
+    check_options(given.format, Settings(**chosen).model_dump(exclude_defaults=True))
+    return Settings(**chosen | {"provenance": given.provenance or given.layout == "steps"})
+
+
+def _schema(given: argparse.Namespace, launcher: Launcher) -> Schema | None:
+    if launcher.is_dry_run and (given.schema is None or is_remote(str(given.schema))):
         return None
-    if path is None and not launcher.waits:
+    if given.schema is None and not launcher.waits:
         raise UsageError(
             "a schema can be inferred only by a launcher that waits for its job. Run "
             "`infer_schema` first, and give its output as --schema."
         )
-    return read_schema(path, launcher.storage_of(path), terminal.warn) if path else None
+    return given_schema(given, launcher)
 
 
-def _matches(flags: argparse.Namespace, launcher: Launcher) -> Matches:
+def _matches(given: argparse.Namespace, launcher: Launcher) -> Matches:
     if launcher.is_dry_run:  # The graph is the same for any input, so none is listed.
         return Matches([], {})
-    allows_gaps = flags.allow_missing_shards or flags.limit_shards is not None
-    matches = match_shards(flags.input, launcher.storage_of, flags.output, allows_gaps)
-    for warning in check_outputs_among(matches, launcher.storage_of, allows_gaps):
-        terminal.warn(warning)
-    if flags.limit_shards is None:
-        return matches
-    left_out = {
-        shard.path: "beyond --limit_shards" for shard in matches.shards[flags.limit_shards :]
-    }
-    return Matches(matches.shards[: flags.limit_shards], matches.skipped | left_out)
+    return given_shards(given, launcher, given.output)
 
 
-def _prepare_schema(
-    job: Job, schema: Schema | None, shards: Sequence[Shard], launcher: Launcher
-) -> str:
-    from seqbeam.transforms.formats.table import FORMATS
-    from seqbeam.transforms.passes.preflight import check_first_records
-
-    if schema is None:
-        from seqbeam.pipelines.infer_schema import infer
-
-        text = infer(job, shards, launcher)
-        schema = from_yaml(text)
-    else:
-        text = to_yaml(schema)
-        check_first_records(job, schema, shards)
-    FORMATS[job.settings.format].for_schema(
-        schema, job.settings
-    )  # Raises if the format cannot hold these columns.
-    return text
-
+main = Command(parse, summary.show, summary.as_json)
 
 if __name__ == "__main__":
     run_process(main)

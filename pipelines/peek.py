@@ -1,50 +1,48 @@
-"""Prints records as JSON lines. It needs no schema, and starts no pipeline."""
+"""`seqbeam peek`."""
 
-import argparse
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from seqbeam.pipelines.cli import flags as values, terminal
-from seqbeam.pipelines.cli.command import command, run_process
-from seqbeam.pipelines.cli.flags import Flags
-from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.pipelines.cli import terminal, values
+from seqbeam.pipelines.cli.command import Command
+from seqbeam.pipelines.cli.flag_groups import Shards
+from seqbeam.pipelines.cli.flags import Flag, checked
+from seqbeam.pipelines.cli.process import run_process
+from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
 from seqbeam.transforms.parsing.preview import Preview
 from seqbeam.transforms.records.batches import BatchLimit, UnitReader, whole
 from seqbeam.transforms.records.shards import Shard, StorageOf, match_shards
 from seqbeam.transforms.words import plural
 
 
-@command
-def main(arguments: list[str]) -> None:
-    parser = Flags("peek", __doc__)
-    parser.add_input()
-    parser.add_argument(
-        "--limit",
-        type=_limit,
-        default=10,
-        metavar="N",
-        help="lines to print, or `all` (default: 10)",
-    )
-    parser.add_argument("--full", action="store_true", help="shorten no list or value")
-    flags, storage_arguments = parser.read(arguments)
-    storage_of = Launcher(storage_arguments, parser.names).storage_of
-    shards = match_shards(flags.input, storage_of, allow_missing_shards=True).shards
-    preview = Preview(None, None, None) if flags.full else Preview()
-    printed = 0
-    for printed, entry in enumerate(_entries(shards, storage_of, preview), 1):
-        if not terminal.say(_json_line(entry)) or printed == flags.limit:
-            break
-    if not printed:
-        terminal.warn(f"there is no record in {plural(len(shards), 'shard')}.")
-
-
 def _limit(text: str) -> int | None:
     try:
         return None if text.lower() == "all" else values.positive(text)
-    except argparse.ArgumentTypeError:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither 1 or more, nor `all`") from None
+    except ValueError:
+        raise ValueError(f"{text!r} is neither 1 or more, nor `all`") from None
+
+
+def peek(
+    input: Shards,
+    limit: Annotated[
+        int | str | None, Flag("Print this many lines, or `all`.", _limit, default=10)
+    ] = None,
+    full: Annotated[bool, Flag("Shorten no list and no value.")] = False,
+    beam_options: BeamOptions = (),
+) -> None:
+    """Prints records as JSON lines. It needs no schema, and starts no pipeline."""
+    given = checked(peek, {"input": input, "limit": limit, "full": full})
+    storage_of = Launcher(beam_options, vars(given)).storage_of
+    shards = match_shards(given.input, storage_of, allow_missing_shards=True).shards
+    preview = Preview(None, None, None) if given.full else Preview()
+    printed = 0
+    for printed, entry in enumerate(_entries(shards, storage_of, preview), 1):
+        if not terminal.say(_json_line(entry)) or printed == given.limit:
+            break
+    if not printed:
+        terminal.log.warning(f"there is no record in {plural(len(shards), 'shard')}.")
 
 
 def _entries(
@@ -66,6 +64,8 @@ def _json_line(entry: dict[str, Any]) -> str:
     line = json.dumps(entry, ensure_ascii=not is_unicode)
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in line)
 
+
+main = Command(peek)
 
 if __name__ == "__main__":
     run_process(main)

@@ -1,5 +1,9 @@
 """The whole public API. `__init__.py` reads this file, and so do type checkers."""
 
+from .pipelines.cli.summary import Summary as Summary
+from .pipelines.encode import encode as encode
+from .pipelines.infer_schema import infer_schema as infer_schema
+from .pipelines.parse import parse as parse
 from .schemas.classes import schema_from_class as schema_from_class
 from .schemas.errors import SchemaError as SchemaError
 from .schemas.model import Feature as Feature, Schema as Schema
@@ -12,8 +16,13 @@ from .schemas.tfmd.messages import (
     schema_to_tfmd as schema_to_tfmd,
 )
 from .transforms.columns.verdicts import Reject as Reject
+from .transforms.direct import read_batches as read_batches, read_table as read_table
 from .transforms.encoding.encoder import encode_rows as encode_rows
-from .transforms.errors import DataError as DataError, UsageError as UsageError
+from .transforms.errors import (
+    DataError as DataError,
+    RunError as RunError,
+    UsageError as UsageError,
+)
 from .transforms.parsing.parser import ParseResult as ParseResult, parse_records as parse_records
 from .transforms.parsing.rejects import Rejected as Rejected
 from .transforms.ptransforms.coders import RecordBatchCoder as RecordBatchCoder

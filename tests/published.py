@@ -3,17 +3,13 @@
 import pyarrow.parquet as pq
 import pytest
 
-from seqbeam.schemas.yaml_format import from_yaml, to_yaml
-from seqbeam.transforms.dataset.manifest import Settings
+import seqbeam
+from seqbeam.schemas.yaml_format import from_yaml
 from seqbeam.transforms.formats import parquet_writer
 from seqbeam.transforms.parsing import parser
-from seqbeam.transforms.passes.parse import parse_unit
+from seqbeam.transforms.passes.parse import ParsePass
 from seqbeam.transforms.records.batches import BatchLimit
-from seqbeam.transforms.records.shards import match_shards
-from seqbeam.transforms.runs import commit
-from seqbeam.transforms.runs.job import Job, identify
-from seqbeam.transforms.runs.plan import Plan, store_plan
-from seqbeam.transforms.storage.schemes import storage_for
+from tests import stages
 from tests.records import frames, record
 
 SESSIONS = from_yaml("""
@@ -60,18 +56,12 @@ def session_shards(folder, *sizes):
 
 def publish(shards, output, schema=SESSIONS, **settings):
     """Parses the folder `shards` into a part for each."""
-    matches, text = match_shards([str(shards)], storage_for), to_yaml(schema)
-    job = Job(str(output), identify(matches.shards, text, Settings(**settings)))
-    plan = Plan(run=job.run, shards=matches.shards, skipped={}, unit_bytes=1, splittable=[])
-    store_plan(job, plan, text)
     with pytest.MonkeyPatch.context() as patch:
+        stages.use(patch)
+        patch.setattr(ParsePass, "splittable", lambda *_: set())
         patch.setattr(parquet_writer, "ROW_GROUP_BYTES", 1)  # A row group for each batch read.
         patch.setattr(parser, "batch_limit", lambda _: BatchLimit(bytes=1))
-        for unit in commit.pending_units(job):
-            parse_unit(job, unit)
-    for moves in commit.decide(job, parse_unit):
-        commit.place(job, moves)
-    assert commit.finish(job) == []
+        seqbeam.parse(shards, output, schema, unit_bytes=1, **settings)
     return output
 
 

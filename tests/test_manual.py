@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqbeam
-from seqbeam.pipelines import parse
+from seqbeam.pipelines.cli.reference import generated_files
 from seqbeam.transforms.columns.verdicts import REASONS
 from tests.commands import PROJECT, manifest, rejects, rows, run
 from tests.pages import blocks, follow, page
@@ -49,8 +49,14 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     assert set(pq.read_table("buyers")["purchased"].to_pylist()) == {True}
 
 
-def test_every_flag_reason_and_public_name_is_listed():
-    assert set(first_cells("parse.md", "Flags")) == set(parse._flags().names) - {"--help"}
+def test_the_reference_and_the_template_follow_the_flags():
+    for path, content in generated_files().items():
+        assert (PROJECT / path).read_text() == content, (
+            "run python -m seqbeam.pipelines.cli.reference"
+        )
+
+
+def test_every_reason_and_public_name_is_listed():
     assert tuple(first_cells("guarantees.md", "Rejects")[-len(REASONS) :]) == REASONS
     listed = re.findall(r"`(\w+)`", page("python.md").split("\n## ")[0])
     assert sorted(listed) == sorted(["seqbeam", *seqbeam.__all__])

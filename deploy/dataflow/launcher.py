@@ -2,10 +2,10 @@
 
 import sys
 
-from seqbeam.pipelines.cli.command import run_process
+from seqbeam.pipelines.cli.process import run_process
 from seqbeam.pipelines.parse import main
 
-SWITCHES = ("--allow_missing_shards", "--overwrite", "--provenance", "--statistics")
+SWITCHES = {f"--{name}" for name, flag in main.command_line.flags.items() if flag.is_switch}
 
 
 def as_flags(parameters: list[str]) -> list[str]:

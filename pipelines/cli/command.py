@@ -1,40 +1,33 @@
-"""What all commands share: errors become exit statuses, and the process starts and ends quietly."""
+"""Makes a command of a Python function: its flags are read, and its errors become statuses."""
 
-import atexit
-import faulthandler
-import functools
-import logging
-import os
-import signal
-import sys
-import tempfile
-import traceback
-import warnings
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from dataclasses import dataclass
+from typing import Any
 
 from seqbeam.pipelines.cli import terminal
-from seqbeam.pipelines.runners.imports import skip_unused
+from seqbeam.pipelines.cli.arguments import CommandLine
 from seqbeam.schemas.errors import SchemaError
-from seqbeam.transforms.errors import DataError, UsageError
-
-Main = Callable[[Sequence[str]], int]
+from seqbeam.transforms.errors import DataError, RunError, UsageError
 
 FAILED, WRONG_USE, BAD_DATA, INTERRUPTED = 1, 2, 3, 130
-_NATIVE_LOG_TAIL_BYTES = 4000
 
 
-class RunError(Exception):
-    """The run failed for a reason that is known, so a traceback would add nothing."""
+@dataclass(frozen=True)
+class Command:
+    """`show` prints the function's result, or the `summary` that its DataError carries."""
 
+    function: Callable[..., Any]
+    show: Callable[[Any], object] | None = None
+    as_json: Callable[[Any], str] | None = None
 
-def command(main: Callable[[list[str]], None]) -> Main:
-    """Makes a function of the arguments return an exit status instead of raising."""
+    @property
+    def command_line(self) -> CommandLine:
+        return CommandLine(self.function, has_json=self.as_json is not None)
 
-    @functools.wraps(main)
-    def run(arguments: Sequence[str]) -> int:
+    def __call__(self, arguments: Sequence[str]) -> int:
         try:
-            main(list(arguments))
+            with terminal.speaking():
+                self._run(self.command_line.keywords(arguments))
         except (SchemaError, UsageError) as error:
             return _report(error, WRONG_USE)
         except DataError as error:
@@ -46,51 +39,20 @@ def command(main: Callable[[list[str]], None]) -> Main:
             return _report(error, FAILED)
         return 0
 
-    return run
+    def _run(self, keywords: dict[str, Any]) -> None:
+        as_json, result = self.as_json if keywords.pop("json", False) else None, None
+        try:
+            result = self.function(**keywords)
+        except DataError as error:
+            result = error.summary
+            raise
+        finally:
+            if result is not None and as_json:
+                terminal.say(as_json(result))
+            elif result is not None and self.show:
+                self.show(result)
 
 
 def _report(error: Exception, status: int) -> int:
     terminal.error("\n".join([str(error), *getattr(error, "__notes__", ())]))
     return status
-
-
-def run_process(main: Main, arguments: Sequence[str] | None = None) -> NoReturn:
-    """Runs a command as the whole life of this process."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    # A scheduler's SIGTERM is a Ctrl-C; so is SIGINT, which a shell ignores for background jobs.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    skip_unused(is_local=not any(word.startswith("--runner") for word in arguments))
-    with tempfile.TemporaryFile() as native_log:
-        if "--verbose" in arguments:
-            logging.basicConfig(level=logging.INFO)
-        else:
-            _silence_libraries(native_log.fileno())
-        try:
-            status = main(arguments)
-        except SystemExit as stop:
-            status = int(stop.code or 0)
-        except Exception:
-            traceback.print_exc()
-            status = FAILED
-        if status == FAILED:
-            native_log.seek(max(0, native_log.seek(0, os.SEEK_END) - _NATIVE_LOG_TAIL_BYTES))
-            terminal.library_log(native_log.read().decode(errors="replace"))
-    try:
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
-    finally:
-        # Tearing TensorFlow down takes a second, and after Ctrl-C worker threads would carry on.
-        os._exit(status)
-
-
-def _silence_libraries(log: int) -> None:
-    """TensorFlow and gRPC write to descriptor 2 whatever they are told, so it goes to `log`."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    warnings.simplefilter("ignore")
-    logging.basicConfig(handlers=[logging.NullHandler()])
-    logging.disable(logging.CRITICAL)
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-    os.dup2(log, 2)
-    faulthandler.enable(sys.stderr)

@@ -1,132 +1,85 @@
-"""Command-line flags: the parser, the types of values, and the groups that commands share."""
+"""A flag is declared once: as a parameter of its command's Python function, with a `Flag`.
+
+The command line, the checks of keywords, the reference and Dataflow's template all follow from it.
+"""
 
 import argparse
+import functools
+import inspect
 import os
-import re
-from collections.abc import Sequence
-from decimal import Decimal
-from typing import NoReturn
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from seqbeam.schemas.errors import nearest
+from seqbeam.schemas.errors import suggestion
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES
-
-_AMOUNT = re.compile(r"(\d[\d_]*\.?\d*|\.\d+)(e\d{1,2})? ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
-class Flags(argparse.ArgumentParser):
-    def __init__(
-        self, name: str, description: str | None, takes_beam_options: bool = False
-    ) -> None:
-        super().__init__(
-            prog=f"seqbeam {name}",
-            description=description,
-            epilog="Any Beam pipeline option passes through." if takes_beam_options else None,
-            allow_abbrev=False,
-        )
-        self.add_argument("--verbose", action="store_true", help="show the libraries' logs")
-        self._arguments: Sequence[str] = ()
+@dataclass(frozen=True)
+class Flag:
+    help: str
+    convert: Callable[[str], Any] | None = None  # From the value's text. A switch has none.
+    metavar: str = "N"
+    default: Any = None  # As a user would give it.
+    choices: tuple[str, ...] = ()
+    is_repeated: bool = False
+    takes: tuple[type, ...] = ()  # Objects that Python callers may give in place of text.
+    is_required: bool = False  # Follows from the function's signature.
+    is_required_by_command: bool = False
 
     @property
-    def names(self) -> list[str]:
-        return [name for name in self._option_string_actions if name.startswith("--")]
+    def is_switch(self) -> bool:
+        return not self.convert and not self.choices
 
-    def read(self, arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
-        """This command's flags, and the arguments that are left for Beam."""
-        self._arguments = arguments
-        return self.parse_known_args(arguments)
+    def value_of(self, given: Any) -> Any:
+        given = self.default if given is None else given
+        if self.is_switch:
+            if not isinstance(given, bool | None):
+                raise ValueError(f"{given!r} is neither True nor False")
+            return bool(given)
+        if self.is_required and given in (None, [], ()):
+            raise ValueError("it needs a value")
+        if not self.is_repeated:
+            return None if given is None else self._one(given)
+        if given is None or isinstance(given, str | int | float | os.PathLike):
+            return [] if given is None else [self._one(given)]
+        return [self._one(item) for item in given]
 
-    def error(self, message: str) -> NoReturn:
-        given = [word.partition("=")[0] for word in self._arguments if word.startswith("--")]
-        for flag in given:  # A required flag that seems absent is often only misspelt.
-            meant = nearest(flag, self.names)
-            if "required" in message and meant and meant in message and flag != meant:
-                raise UsageError(f"unknown flag {flag}. Did you mean {meant}?")
-        raise UsageError(f"{message}. See `{self.prog} --help`.")
-
-    def add_input(self) -> None:
-        self.add_argument(
-            "--input",
-            required=True,
-            action="extend",
-            nargs="+",
-            type=path,
-            metavar="P",
-            help="a file, a folder, a glob or name@N; may be repeated",
-        )
-
-    def add_reading(self) -> None:
-        """The flags of a job that reads all its input."""
-        self.add_input()
-        self.add_argument(
-            "--max_record_bytes",
-            type=_record_size,
-            default=DEFAULT_MAX_RECORD_BYTES,
-            metavar="N",
-            help="larger records are not read (256MiB)",
-        )
-        self.add_argument(
-            "--limit_shards", type=positive, metavar="N", help="a trial on the first N shards"
-        )
-        self.add_argument(
-            "--allow_missing_shards", action="store_true", help="allow gaps in a numbered series"
-        )
-
-    def add_publishing(self) -> None:
-        """The flags of a command that writes an output folder."""
-        self.add_argument("--output", required=True, type=path, metavar="DIR")
-        self.add_argument(
-            "--overwrite", action="store_true", help="replace a different earlier output"
-        )
-        self.add_argument(
-            "--unit_bytes",
-            type=positive,
-            metavar="N",
-            help="input bytes in a unit of work (default: from the input and the workers)",
-        )
-        self.add_argument("--json", action="store_true", help="print the summary as JSON")
+    def _one(self, given: Any) -> Any:
+        if isinstance(given, self.takes):
+            return given
+        text = os.fsdecode(given) if isinstance(given, os.PathLike | bytes) else str(given)
+        if self.convert:
+            return self.convert(text)
+        if text.lower() not in self.choices:
+            raise ValueError(f"invalid choice: {text!r} (choose from {', '.join(self.choices)})")
+        return text.lower()
 
 
-def path(text: str) -> str:
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    if os.path.lexists(text):
-        return text
-    if scheme := re.match(r"(\w{2,}):/(?!/)", text):
-        raise argparse.ArgumentTypeError(f"{text!r} lacks a slash: write {scheme[1]}://")
-    return os.path.expanduser(text)  # A shell leaves the ~ of --output=~/out as it is.
+@functools.cache
+def flags_of(function: Callable[..., Any]) -> dict[str, Flag]:
+    """Those of its parameters, and then those of the TypedDict that its keywords unpack."""
+    hints = typing.get_type_hints(function, include_extras=True)
+    flags: dict[str, Flag] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            (keywords,) = typing.get_args(hints[name])
+            declared = typing.get_type_hints(keywords, include_extras=True)
+            flags |= {key: hint.__metadata__[0] for key, hint in declared.items()}
+        elif metadata := getattr(hints[name], "__metadata__", None):
+            flags[name] = replace(metadata[0], is_required=parameter.default is parameter.empty)
+    return flags
 
 
-def count(text: str) -> int:
-    """A whole number, as in 1000, 1e6, 64MB or 64MiB."""
-    if match := _AMOUNT.fullmatch(text.strip()):
-        digits, exponent, prefix, binary = match.groups(default="")
-        scale = (1024 if binary else 1000) ** " kmgt".index(prefix.lower() or " ")
-        amount = Decimal(digits.replace("_", "") + exponent) * scale
-        if amount == int(amount):
-            return int(amount)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 1000 or 64MiB")
-
-
-def positive(text: str) -> int:
-    if (number := count(text)) < 1:
-        raise argparse.ArgumentTypeError("it must be at least 1")
-    return number
-
-
-def _record_size(text: str) -> int:
-    if (number := positive(text)) > 1 << 30:
-        raise argparse.ArgumentTypeError("it can be at most 1GiB")
-    return number
-
-
-def count_or_percent(text: str) -> tuple[Decimal, bool]:
-    percent = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?%", text.strip())
-    try:
-        if percent and Decimal(percent[1]) <= 100:
-            return Decimal(percent[1]), True
-        return Decimal(count(text)), False
-    except argparse.ArgumentTypeError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is neither a count such as 100 nor a share up to 100%, such as 0.5%"
-        ) from None
+def checked(function: Callable[..., Any], keywords: Mapping[str, Any]) -> argparse.Namespace:
+    """The value of each of the function's flags, be it given as text, as a value or not at all."""
+    flags, values = flags_of(function), argparse.Namespace()
+    for name in keywords.keys() - flags.keys():
+        raise TypeError(f"{function.__name__}() has no keyword {name!r}. {suggestion(name, flags)}")
+    for name, flag in flags.items():
+        try:
+            setattr(values, name, flag.value_of(keywords.get(name)))
+        except ValueError as error:
+            raise UsageError(f"argument --{name}: {error}.") from None
+    return values

@@ -2,12 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from seqbeam.pipelines.cli import terminal
 from seqbeam.pipelines.cli.terminal import size
 from seqbeam.schemas.errors import nearest
-from seqbeam.transforms.dataset.manifest import Manifest
+from seqbeam.transforms.dataset.manifest import (
+    Damaged,
+    Frozen,
+    Manifest,
+    Records,
+    RejectExample,
+    Units,
+)
 from seqbeam.transforms.storage.protocol import join
 from seqbeam.transforms.words import plural
 
@@ -22,51 +29,59 @@ _HEADLINES = {
     "submitted": "Submitted. The job will publish {}, or fail.",
     "translated": "Translated, and nothing submitted for {}",
 }
-_JSON_KEYS = {
-    "records",
-    "rejected_by_reason",
-    "reject_examples",
-    "damaged",
-    "units",
-    "trial",
-    "unknown_features",
-    "empty_features",
-}
 
 
-class Outcome(NamedTuple):
+class Summary(Frozen):
+    """What a run did, as `--json` prints it. Counts are None where the job has not ended."""
+
     status: Status
-    manifest: Manifest | None = None
-    refusals: Sequence[str] = ()
+    output: str
+    seconds: float
+    refusals: list[str]
+    records: Records | None = None
+    rejected_by_reason: dict[str, int] | None = None
+    reject_examples: dict[str, RejectExample] | None = None
+    damaged: Damaged | None = None
+    units: Units | None = None
+    decoder: str | None = None
+    trial: bool | None = None
+    unknown_features: list[str] | None = None
+    empty_features: list[str] | None = None
+    shards: int | None = None
+    input_bytes: int | None = None
+    parts: int | None = None
+    output_bytes: int | None = None
+    _manifest: Manifest | None = None
 
 
-def show(outcome: Outcome, output: str, seconds: float, as_json: bool) -> None:
-    if as_json:
-        terminal.say(json.dumps(_fields(outcome, output, seconds)))
-        return
-    headline = _HEADLINES[outcome.status].format(output)
-    if outcome.status == "published":
-        headline += f" in {seconds:,.1f} s"
-    rows = _rows(outcome.manifest, output) if outcome.manifest else ()
-    lines = [f"  {label:<9} {text}" for label, text in rows]
-    terminal.say(headline, *lines, to_stderr=bool(outcome.refusals))
-
-
-def _fields(outcome: Outcome, output: str, seconds: float) -> dict[str, object]:
-    fields: dict[str, object] = {
-        "status": outcome.status,
-        "output": output,
-        "seconds": round(seconds, 2),
-        "refusals": list(outcome.refusals),
-    }
-    if manifest := outcome.manifest:
-        fields |= manifest.model_dump(include=_JSON_KEYS) | {
+def summarize(
+    status: Status, output: str, seconds: float, manifest: Manifest | None, refusals: Sequence[str]
+) -> Summary:
+    counts: dict[str, Any] = {}
+    if manifest:
+        counts = {name: value for name, value in manifest if name in Summary.model_fields} | {
             "shards": len(manifest.inputs),
             "input_bytes": sum(shard.bytes for shard in manifest.inputs),
             "parts": len(manifest.files),
             "output_bytes": sum(part.bytes for part in manifest.files),
         }
-    return fields
+    counts |= {"refusals": list(refusals), "seconds": round(seconds, 2)}
+    summary = Summary(status=status, output=output, **counts)
+    summary._manifest = manifest
+    return summary
+
+
+def as_json(summary: Summary) -> str:
+    return json.dumps(summary.model_dump(include=summary.model_fields_set))
+
+
+def show(summary: Summary) -> None:
+    headline = _HEADLINES[summary.status].format(summary.output)
+    if summary.status == "published":
+        headline += f" in {summary.seconds:,.1f} s"
+    rows = _rows(summary._manifest, summary.output) if summary._manifest else ()
+    lines = [f"  {label:<9} {text}" for label, text in rows]
+    terminal.say(headline, *lines, to_stderr=bool(summary.refusals))
 
 
 def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:

@@ -1,17 +1,46 @@
 """Everything that commands print goes through here, so that text from data stays text."""
 
 import contextlib
+import contextvars
 import datetime
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
 
+from seqbeam.schemas.errors import printable
+
+log = logging.getLogger("seqbeam")
+
 _PLAIN_LINE_SECONDS = 10
+_is_speaking = contextvars.ContextVar("is_speaking", default=False)
 
 
-def printable(text: str) -> str:
-    """Escapes what a terminal would act on, line ends included."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+@contextlib.contextmanager
+def speaking() -> Iterator[None]:
+    """A command prints what seqbeam logs, its progress and its result. A Python call only logs."""
+    handler, level, token = _Printer(), log.level, _is_speaking.set(True)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = True
+        _is_speaking.reset(token)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        lead = "warning: " if record.levelno >= logging.WARNING else ""
+        say(lead + record.getMessage(), to_stderr=True)
+
+
+def result(line: str) -> None:
+    if _is_speaking.get():
+        say(line)
 
 
 def size(count: float) -> str:
@@ -25,6 +54,8 @@ def size(count: float) -> str:
 def say(*lines: str, to_stderr: bool = False) -> bool:
     """False if the reader has gone, as `head` does. That must not change how a run ends."""
     stream = sys.stderr if to_stderr else sys.stdout
+    if stream is None:  # It was closed before the command began.
+        return False
     encoding = stream.encoding or "utf-8"
     text = "\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding)
     try:
@@ -32,10 +63,6 @@ def say(*lines: str, to_stderr: bool = False) -> bool:
     except BrokenPipeError:
         return False
     return True
-
-
-def warn(message: str) -> None:
-    say(f"warning: {message}", to_stderr=True)
 
 
 def error(message: str) -> None:
@@ -50,23 +77,24 @@ def library_log(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with the bytes done so far. It draws a bar, or plain lines."""
+    if not _is_speaking.get():
+        yield lambda _: None
+        return
     if not sys.stderr.isatty():
         yield _PlainProgress(label, total, done).update
         return
     from rich import progress as bars
     from rich.console import Console
 
-    columns = [bars.TextColumn(label), bars.BarColumn()]
-    if total is None:
-        columns.append(bars.TimeElapsedColumn())
-    else:
-        columns += [
-            bars.DownloadColumn(binary_units=True),
-            bars.TransferSpeedColumn(),
-            bars.TimeRemainingColumn(),
-        ]
+    columns = [
+        bars.TextColumn(label),
+        bars.BarColumn(),
+        bars.DownloadColumn(binary_units=True),
+        bars.TransferSpeedColumn(),
+        bars.TimeRemainingColumn(),
+    ]
     console = Console(file=sys.stderr)
     with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total, completed=done)
@@ -74,7 +102,7 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
 
 
 class _PlainProgress:
-    def __init__(self, label: str, total: int | None, done: int) -> None:
+    def __init__(self, label: str, total: int, done: int) -> None:
         self._label = label
         self._total = total
         self._done_before = done

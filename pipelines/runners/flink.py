@@ -118,7 +118,7 @@ def _prepare_for_lost_task_managers(options: PipelineOptions) -> None:
     # Only the cluster can ask for retries: a batch job ignores --number_of_execution_retries.
     settings = _request(options, "jobmanager/config")
     if not any(setting["key"].startswith("restart-strategy") for setting in settings):
-        terminal.warn(
+        terminal.log.warning(
             f"{_url(options)} will fail the job if it loses a task manager. "
             "Set restart-strategy.type in its configuration, and it will retry."
         )

@@ -1,41 +1,54 @@
-"""Runs a graph on whichever runner the options name. Beam is imported only when it is needed."""
+"""Runs stages on whichever runner the options name. Beam is imported only when it is needed."""
 
 import contextlib
 import functools
+import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from seqbeam.pipelines.cli import terminal
-from seqbeam.pipelines.cli.command import RunError
-from seqbeam.pipelines.runners.imports import import_quickly
-from seqbeam.transforms.errors import UsageError
+from seqbeam.pipelines.runners import host
+from seqbeam.transforms.errors import RunError, UsageError
+from seqbeam.transforms.runs.job import Job
+from seqbeam.transforms.runs.stages import Stage
 from seqbeam.transforms.storage.protocol import Storage, storage_options_in
 from seqbeam.transforms.storage.schemes import storage_for
 
+if TYPE_CHECKING:
+    from types import ModuleType
+
+#: As on a command line, or by name, as from `PipelineOptions.get_all_options(drop_default=True)`.
+BeamOptions: TypeAlias = Sequence[str] | Mapping[str, Any]
+
 _POLL_SECONDS = 0.25
 _ASSUMED_WORKER_CORES = 16  # Where the runner does not tell.
+_log = logging.getLogger("seqbeam")
 
 _Fail = Callable[[BaseException], None]
 
 
 class Launcher:
-    """`arguments` are Beam's part of the command line; `own_flags` serve the hints for typos."""
+    """`own_flags` are the names of the command's flags, and serve the hints for typos."""
 
-    def __init__(self, arguments: Sequence[str], own_flags: Sequence[str]) -> None:
-        self._arguments = arguments
-        self._own_flags = own_flags
+    def __init__(self, beam_options: BeamOptions, own_flags: Iterable[str]) -> None:
+        self._arguments = _as_arguments(beam_options)
+        self._own_flags = [f"--{name}" for name in (*own_flags, "json", "verbose")]
         self.kind = "local"
-        if arguments:
-            self.kind = import_quickly("seqbeam.pipelines.runners.options").runner_kind(
-                self.options
-            )
+        if self._arguments:
+            self.kind = self._options_module.runner_kind(self.options)
+
+    @functools.cached_property
+    def _options_module(self) -> "ModuleType":
+        with host.lean_imports(), host.undisturbed():
+            from seqbeam.pipelines.runners import options
+
+        return options
 
     @functools.cached_property
     def options(self) -> Any:
-        reader = import_quickly("seqbeam.pipelines.runners.options")
-        return reader.read_options(self._arguments, self._own_flags)
+        with host.undisturbed():
+            return self._options_module.read_options(self._arguments, self._own_flags)
 
     @functools.cached_property
     def _given(self) -> dict[str, Any]:
@@ -63,61 +76,73 @@ class Launcher:
         if self.is_dry_run and self.kind != "dataflow":
             raise UsageError("--dry_run needs --runner=DataflowRunner. Try --limit_shards 1.")
         if self.kind != "local":
-            self._runner.prepare(self.options, [output, *inputs])
+            with host.undisturbed():
+                self._runner.prepare(self.options, [output, *inputs])
 
     @functools.cached_property
-    def _runner(self) -> Any:
-        runner = import_quickly(f"seqbeam.pipelines.runners.{self.kind}")
-        if self.kind == "local":
-            runner.prepare(self.options)
-        return runner
+    def _runner(self) -> "ModuleType":
+        options = self.options  # Which imports Beam in the quickest way.
+        if self.kind == "dataflow":
+            from seqbeam.pipelines.runners import dataflow
+
+            return dataflow
+        if self.kind == "portable":
+            from seqbeam.pipelines.runners import portable
+
+            return portable
+        from seqbeam.pipelines.runners import local
+
+        local.prepare(options)
+        return local
 
     @property
     def worker_cores(self) -> int:
         return self._runner.worker_cores(self.options) or _ASSUMED_WORKER_CORES
 
-    def run(
-        self,
-        transform: Any,
-        on_poll: Callable[[], None] = lambda: None,
-        needs_tensorflow: bool = True,
-    ) -> None:
-        """Applies `transform` to a new pipeline and runs it. `on_poll` is called meanwhile."""
-        if self.kind == "local":
-            _watch(lambda fail: self._run_here(transform, fail, needs_tensorflow), on_poll)
-        elif self.kind == "portable":
-            self._run_on_job_service(transform, on_poll)
-        else:
-            self._run_on_dataflow(transform, on_poll)
+    def run(self, job: Job, stages: Sequence[Stage], on_poll: Callable[[], None]) -> None:
+        """Runs the stages as a new pipeline. `on_poll` is called meanwhile."""
+        runner = self._runner
+        from seqbeam.transforms.ptransforms.graph import RunStages
 
-    def _run_here(self, transform: Any, fail: _Fail, needs_tensorflow: bool) -> None:
-        if needs_tensorflow and not self._runner.uses_processes(self.options):
-            import_quickly("tensorflow")
-        pipeline = _pipeline(transform, *self._runner.runner(self.options))
-        with self._runner.supervised(fail):
-            pipeline.run()
+        graph = RunStages(job, stages)
+        with host.undisturbed():
+            if self.kind == "local":
+                needs_op = job.decoder == "tensorflow"
+                _watch(lambda fail: runner.run(graph, self.options, needs_op, fail), on_poll)
+            elif self.kind == "portable":
+                self._run_on_job_service(graph, on_poll)
+            else:
+                self._run_on_dataflow(graph, on_poll)
 
-    def _run_on_job_service(self, transform: Any, on_poll: Callable[[], None]) -> None:
-        import_quickly("seqbeam.pipelines.runners.staging").ship_code(self.options)
+    def _run_on_job_service(self, graph: Any, on_poll: Callable[[], None]) -> None:
+        from seqbeam.pipelines.runners.staging import ship_code
+
+        ship_code(self.options)
         try:
             # On the main thread: Beam sets a signal handler when it starts a job server.
-            result = _pipeline(transform, None, self.options).run()
-            self._wait(result, self._runner.failure, on_poll)
+            self._wait(self._pipeline(graph).run(), self._runner.failure, on_poll)
         except KeyboardInterrupt:
             self._runner.stop(self.options)
             raise
 
-    def _run_on_dataflow(self, transform: Any, on_poll: Callable[[], None]) -> None:
-        pipeline = _pipeline(transform, None, self.options)
+    def _run_on_dataflow(self, graph: Any, on_poll: Callable[[], None]) -> None:
+        pipeline = self._pipeline(graph)
         try:
             with self._runner.submission_errors(self.options):
                 result = pipeline.run()
             if url := self._runner.console_url(self.options, result):
-                terminal.say(f"Follow the job at {url}", to_stderr=True)
+                _log.info("Follow the job at %s", url)
             self._wait(result, str, on_poll)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("A job that was submitted goes on: cancel it in the console.")
             raise
+
+    def _pipeline(self, graph: Any) -> Any:
+        import apache_beam as beam
+
+        pipeline = beam.Pipeline(options=self.options)
+        pipeline.apply(graph, pipeline)
+        return pipeline
 
     def _wait(
         self, result: Any, explain: Callable[[Exception], str], on_poll: Callable[[], None]
@@ -132,10 +157,17 @@ class Launcher:
             raise RunError(f"the job ended in the state {state}.")
 
 
-def _pipeline(transform: Any, runner: Any, options: Any) -> Any:
-    pipeline = import_quickly("apache_beam").Pipeline(runner, options)
-    pipeline.apply(transform, pipeline)
-    return pipeline
+def _as_arguments(options: BeamOptions) -> list[str]:
+    if isinstance(options, str):
+        raise TypeError(f"beam_options must be a list or a dict, as in {[options]!r}.")
+    if not isinstance(options, Mapping):
+        return list(options)
+    return [
+        f"--{name}" if value is True else f"--{name}={value}"
+        for name, given in options.items()
+        for value in (given if isinstance(given, list) else [given])
+        if value is not None and value is not False
+    ]
 
 
 def _watch(work: Callable[[_Fail], Any], on_poll: Callable[[], None]) -> Any:

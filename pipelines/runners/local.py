@@ -11,8 +11,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest import mock
 
+import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.portability.api import beam_provision_api_pb2
@@ -20,7 +20,8 @@ from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
-from seqbeam.pipelines.cli.command import RunError
+from seqbeam.pipelines.runners import host
+from seqbeam.transforms.errors import RunError
 
 # The op and the Parquet writer release the GIL, so a few threads scale, and they import
 # TensorFlow once. The rest of the work holds it, which is what limits more threads.
@@ -45,7 +46,22 @@ def uses_processes(options: PipelineOptions) -> bool:
     return bool(options.view_as(DirectOptions).direct_running_mode == "multi_processing")
 
 
-def runner(options: PipelineOptions) -> tuple[fn_runner.FnApiRunner, PipelineOptions]:
+def run(
+    graph: beam.PTransform,
+    options: PipelineOptions,
+    needs_op: bool,
+    fail: Callable[[BaseException], None],
+) -> None:
+    if needs_op and not uses_processes(options):
+        with host.lean_imports():
+            import tensorflow  # noqa: F401
+    pipeline = beam.Pipeline(*_runner(options))
+    pipeline.apply(graph, pipeline)
+    with _supervised(fail) if uses_processes(options) else contextlib.nullcontext():
+        pipeline.run()
+
+
+def _runner(options: PipelineOptions) -> tuple[fn_runner.FnApiRunner, PipelineOptions]:
     """The runner, and the options to build its pipeline with."""
     # Threads need no gRPC, and processes come from the environment below.
     embedded = PipelineOptions.from_dictionary(options.get_all_options(drop_default=True))
@@ -73,11 +89,11 @@ def loopback_ports() -> AbstractContextManager[Any]:
         server.add_insecure_port = lambda address: listen(address.replace("[::]", "localhost"))
         return server
 
-    return mock.patch.object(grpc, "server", make_loopback_server)
+    return _replaced(grpc, "server", make_loopback_server)
 
 
 @contextlib.contextmanager
-def supervised(fail: Callable[[BaseException], None]) -> Iterator[None]:
+def _supervised(fail: Callable[[BaseException], None]) -> Iterator[None]:
     """Beam would wait for ever for a dead worker."""
     report = threading.excepthook
 
@@ -87,5 +103,15 @@ def supervised(fail: Callable[[BaseException], None]) -> Iterator[None]:
         elif not isinstance(event.exc_value, grpc.RpcError):  # Its connections break with it.
             report(event)
 
-    with loopback_ports(), mock.patch.object(threading, "excepthook", notice_death):
+    with loopback_ports(), _replaced(threading, "excepthook", notice_death):
         yield
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, usual)

@@ -57,7 +57,9 @@ def read_options(arguments: Sequence[str], own_flags: Sequence[str]) -> Pipeline
             meant = nearest(flag.lstrip("-"), [name.lstrip("-") for name in candidates])
             hint = f"Did you mean --{meant}?" if meant else "See --help."
             raise UsageError(f"unknown flag {flag}. {hint}")
-        terminal.warn(f"{flag} is unknown to Python's Beam, and is passed on to the job server.")
+        terminal.log.warning(
+            f"{flag} is unknown to Python's Beam, and is passed on to the job server."
+        )
     options = PipelineOptions(arguments, dry_run=is_dry_run)
     options.view_as(StandardOptions).runner = runner
     return options

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 
-from seqbeam.pipelines.runners.imports import import_quickly, skip_unused
+from seqbeam.pipelines.runners import host
 
 _POLL_SECONDS = 0.2
 
@@ -19,7 +19,8 @@ def _exit_with(launcher: int) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher decides what Ctrl-C means.
     threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
-    skip_unused(is_local=True)
-    import_quickly("tensorflow")
-    import_quickly("apache_beam.runners.worker.sdk_worker_main").main([])
+    host.own_process(is_local=True)
+    with host.lean_imports():
+        from apache_beam.runners.worker import sdk_worker_main
+    sdk_worker_main.main([])
     os._exit(0)

@@ -6,7 +6,6 @@ import re
 from importlib.util import find_spec
 
 import seqbeam
-from seqbeam.pipelines import encode
 from tests.pages import follow, page
 from tests.records import read_frames, read_record
 
@@ -31,7 +30,6 @@ def test_training(tmp_path, monkeypatch):
 
 
 def test_the_tables_list_every_flag_and_argument():
-    assert set(encode._flags().names) - {"--help"} <= first_cells("encode.md")
     arguments = {field.name for field in dataclasses.fields(seqbeam.Padded)}
     for function in (seqbeam.Loader, seqbeam.Loader.as_tensorflow):
         arguments |= set(inspect.signature(function).parameters)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from seqbeam.transforms.passes import infer as job
+from seqbeam.pipelines.runners import running
 from seqbeam.transforms.storage.schema_files import load_schema
 from tests.commands import manifest, rejects, rows, run, run_process
 from tests.records import SHARED, frames, needs_shared, read_frames, read_record, record
@@ -118,13 +118,13 @@ def test_wrong_use_is_refused_with_its_cause(flags, message, tmp_path, monkeypat
 
 def test_a_shard_that_goes_away_fails_the_run_with_its_name(tmp_path, monkeypatch):
     write_shards(tmp_path, a=frames([record({"x": 1})]))
-    store_plan = job.InferenceJob.store_plan
+    store_plan = running.store_plan
 
     def store_plan_and_remove_the_shard(*arguments):
-        store_plan(*arguments)
         (tmp_path / "in/a").unlink()
+        return store_plan(*arguments)
 
-    monkeypatch.setattr(job.InferenceJob, "store_plan", store_plan_and_remove_the_shard)
+    monkeypatch.setattr(running, "store_plan", store_plan_and_remove_the_shard)
     assert infer(tmp_path, expect=1).startswith(f"error: cannot read {tmp_path}/in/a: No such file")
 
 

@@ -1,6 +1,7 @@
 """`_manifest.json`: what a finished output holds, and where every input byte went."""
 
 import json
+from dataclasses import dataclass
 from typing import Literal
 
 import google_crc32c
@@ -17,6 +18,7 @@ REFUSED = "_refused.json"
 DATA = "data"
 REJECTED = "_rejected"
 WORK = "_work"
+SCHEMA_HEADER = "# The schema that seqbeam applied.\n"
 STATISTICS_FILES = ("_statistics.json", "_report.html")
 
 
@@ -31,11 +33,11 @@ class Frozen(BaseModel):
 class Settings(Frozen):
     """The flags that shape an output. With the inputs and the schema, they are its identity."""
 
-    command: Literal["parse", "encode"] = "parse"
+    command: str = "parse"
     format: str = "parquet"
     layout: Literal["records", "steps"] = "records"
     compression: Literal["none", "gzip"] = "none"  # Of TFRecord parts.
-    parquet_encodings: Literal["auto", "classic"] = "auto"
+    parquet_encodings: Literal["auto", "classic", "smallest"] = "auto"
     provenance: bool = False
     statistics: bool = False
     max_record_bytes: int = 256 << 20
@@ -56,7 +58,8 @@ class File(Frozen):
     crc32c: int
 
 
-class Input(Frozen):
+@dataclass(frozen=True, slots=True)  # There can be a million, and a model takes four times more.
+class Input:
     """One shard's ledger: accepted + rejected + damaged = uncompressed bytes."""
 
     path: str
@@ -68,6 +71,7 @@ class Input(Frozen):
     rejected_bytes: int
     damaged_bytes: int
     unread_bytes: int  # Stored bytes past the break in a compressed stream, outside the sum.
+    rows: int | None = None  # What a Parquet file says that it holds.
 
 
 class Skipped(Frozen):
@@ -92,6 +96,8 @@ class Units(Frozen):
     reused: int
     redone: int  # Read again because they had guessed a wrong start.
     by_worker: dict[str, int]
+    plan: str = ""
+    launch: str = ""
 
 
 class RejectExample(Frozen):
@@ -104,6 +110,7 @@ class RejectExample(Frozen):
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     run: Run
+    decoder: str | None = None
     trial: bool
     records: Records
     rejected_by_reason: dict[str, int]
@@ -114,14 +121,29 @@ class Manifest(Frozen):
     files: list[File]
     rejected_files: list[File]
     other_files: list[str]
+    other_crc32c: dict[str, int] = {}
     schema_crc32c: int
     growth_bytes: int  # What filled shapes add to the accepted bytes. Readers size buffers by it.
     units: Units
     unknown_features: list[str]
     empty_features: list[str]
 
+    @property
+    def edition(self) -> str:
+        """Tells an output from one that the same run has made again."""
+        return self.units.plan or self.run.identity
+
     def has_schema(self, stored: bytes) -> bool:
         return bool(google_crc32c.value(stored) == self.schema_crc32c)
+
+
+def manifest_bytes(manifest: Manifest) -> bytes:
+    return manifest.model_dump_json(indent=1).encode() + b"\n"
+
+
+def has_own_schema(storage: Storage, folder: str) -> bool:
+    path, header = join(folder, SCHEMA), SCHEMA_HEADER.encode()
+    return storage.stat(path) is not None and storage.read(path, 0, len(header)) == header
 
 
 def read_manifest(storage: Storage, folder: str) -> Manifest | None:
@@ -136,6 +158,8 @@ def read_manifest(storage: Storage, folder: str) -> Manifest | None:
             manifest = Manifest.model_validate(fields)
             _check_paths(manifest)
             return manifest
+    except FileNotFoundError:  # A run has just begun to replace it.
+        return None
     except (KeyError, TypeError, ValidationError, ValueError):
         raise ForeignManifestError(
             f"{path} is damaged, or was not written by seqbeam. Move it, or use another folder."
@@ -148,6 +172,10 @@ def read_manifest(storage: Storage, folder: str) -> Manifest | None:
 
 def ledger_fault(shard: Input) -> str | None:
     """The promise: each byte is accepted, rejected or damaged, exactly once."""
+    if shard.rows not in (None, shard.records):
+        return (
+            f"the ledger of {shard.path} accounts for {shard.records:,} of its {shard.rows:,} rows"
+        )
     accounted = shard.accepted_bytes + shard.rejected_bytes + shard.damaged_bytes
     size = shard.bytes if shard.compression == "none" else shard.uncompressed_bytes
     if accounted == size == shard.uncompressed_bytes:

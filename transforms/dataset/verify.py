@@ -25,19 +25,24 @@ _CHUNK_BYTES = 4 << 20
 def differences(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
     """Each way in which the folder is not what the manifest says. Reads every part."""
     parts = manifest.files + manifest.rejected_files
-    faults = part_faults(storage, folder, manifest) + other_file_faults(storage, folder, manifest)
+    faults = part_faults(storage, folder, manifest) + side_file_faults(storage, folder, manifest)
     if storage.stat(join(folder, SUCCESS)) is None:
         faults.append(f"{SUCCESS} is missing")
     listed = {join(folder, part.path) for part in parts}
     for subfolder in (DATA, REJECTED):
         names = (e.path for e in storage.list(join(folder, subfolder)) if e.path not in listed)
         strays = sorted(path.removeprefix(join(folder, "")) for path in names)
-        faults += [
-            f"{name} is a stray: the manifest does not list it"
-            for name in strays
-            if "/." not in name
-        ]
-    return faults + [f"{MANIFEST}: {fault}" for fault in _check_sums(manifest)]
+        faults += [stray(name) for name in strays if "/." not in name]
+    return faults + sum_faults(manifest)
+
+
+def stray(name: str) -> str:
+    return f"{name} is a stray: the manifest does not list it"
+
+
+def sum_faults(manifest: Manifest) -> list[str]:
+    """Where the manifest disagrees with itself, as when it has lost an entry."""
+    return [f"{MANIFEST}: {fault}" for fault in _check_sums(manifest)]
 
 
 def part_faults(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
@@ -46,12 +51,28 @@ def part_faults(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
     return [f"{part.path} {fault}" for part, fault in zip(parts, found, strict=True) if fault]
 
 
-def other_file_faults(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
-    missing = [name for name in manifest.other_files if storage.stat(join(folder, name)) is None]
-    faults = [f"{name} is missing" for name in missing]
-    if SCHEMA not in missing and not manifest.has_schema(storage.read(join(folder, SCHEMA))):
-        faults.append(f"{SCHEMA} has changed")
+def side_file_faults(storage: Storage, folder: str, manifest: Manifest) -> list[str]:
+    faults = []
+    for name in manifest.other_files:
+        if storage.stat(join(folder, name)) is None:
+            faults.append(f"{name} is missing")
+        elif not _is_as_published(storage, join(folder, name), name, manifest):
+            faults.append(f"{name} has changed")
     return faults
+
+
+def stored_checksum(storage: Storage, path: str) -> int:
+    with storage.open(path) as file:
+        return functools.reduce(google_crc32c.extend, iter(lambda: file.read(_CHUNK_BYTES), b""), 0)
+
+
+def _is_as_published(storage: Storage, path: str, name: str, manifest: Manifest) -> bool:
+    checksums = {SCHEMA: manifest.schema_crc32c} | manifest.other_crc32c
+    if name in checksums:
+        return stored_checksum(storage, path) == checksums[name]
+    # The first release kept no checksum of its statistics, so only a torn file can be told.
+    stored = storage.read(path).strip()
+    return b"\0" not in stored and stored.endswith(b"}" if name.endswith(".json") else b"</html>")
 
 
 def _check_part(storage: Storage, folder: str, manifest: Manifest, part: File) -> str | None:
@@ -60,10 +81,7 @@ def _check_part(storage: Storage, folder: str, manifest: Manifest, part: File) -
         return "is missing"
     if entry.size != part.bytes:
         return f"has {entry.size:,} bytes, and the manifest says {part.bytes:,}"
-    with storage.open(entry.path) as file:
-        chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
-        crc = functools.reduce(google_crc32c.extend, chunks, 0)
-    if crc != part.crc32c:
+    if (crc := stored_checksum(storage, entry.path)) != part.crc32c:
         return f"has the checksum {crc}, and the manifest says {part.crc32c}"
     try:
         name = "parquet" if part.path.startswith(REJECTED) else manifest.run.settings.format

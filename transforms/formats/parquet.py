@@ -17,7 +17,7 @@ from seqbeam.transforms.storage.protocol import Entry, Storage
 class Parquet:
     holds_columns = True
     stores_nulls_as_zeros = False
-    options: tuple[str, ...] = ("layout", "parquet_encodings", "provenance")
+    options: tuple[str, ...] = ("layout", "provenance")
 
     def for_schema(self, schema: Schema, options: WriteOptions) -> PartFormat:
         columns, nullable = arrow_schema(schema, options.provenance), nullable_columns(schema)

@@ -44,7 +44,7 @@ class PartFormat(NamedTuple):
 class Format(Protocol):
     holds_columns: bool  # Or else it holds serialized records, given as one binary column.
     stores_nulls_as_zeros: bool
-    options: tuple[str, ...]  # Those of the WriteOptions that it heeds.
+    options: tuple[str, ...]  # The WriteOptions that it allows, of those that some format refuses.
 
     def for_schema(self, schema: Schema, options: WriteOptions) -> PartFormat:
         """Raises UsageError if it cannot hold these columns."""

@@ -1,82 +1,101 @@
-"""The fused step of `encode`: read, check, serialize and write one unit of Parquet files."""
+"""The pass of `encode`: read Parquet, check, serialize and write."""
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.dataset import rejects
-from seqbeam.transforms.dataset.manifest import DATA, REJECTED, RejectExample
+from seqbeam.transforms.dataset.manifest import DATA, REJECTED, Manifest, RejectExample
 from seqbeam.transforms.encoding.encoder import Encoder
 from seqbeam.transforms.encoding.fitting import misfit, unknown_columns
 from seqbeam.transforms.errors import DataError
 from seqbeam.transforms.formats.parquet_reader import read_parquet
+from seqbeam.transforms.formats.protocol import PartFormat
 from seqbeam.transforms.formats.table import FORMATS
 from seqbeam.transforms.parsing.rejects import Rejected
 from seqbeam.transforms.records.shards import Shard, StorageOf
-from seqbeam.transforms.records.units import Range, Unit
+from seqbeam.transforms.records.units import Range
 from seqbeam.transforms.runs.attempt import Attempt
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.runs.progress import ProgressLog
-from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Receipt, Tally
+from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Account, RangeLedger
 
 _BATCH_BYTES = 1 << 20
 _MAX_BATCH_ROWS = 1 << 12
 
 
-def encode_unit(job: Job, unit: Unit) -> Receipt:
-    """A Parquet row has no bytes of its own: a reject has its row number as `offset`, and the
-    ledger counts every byte of a file as accepted."""
-    schema = job.read_schema()
-    encoder, attempt, progress = Encoder(schema), Attempt(job, unit), ProgressLog(job.progress_path)
-    reasons: Counter[str] = Counter()
-    examples: dict[str, RejectExample] = {}
-    unknown: set[str] = set()
-    filled: set[str] = set()
-    tallies: list[Tally] = []
-    done = 0
-    with (
-        attempt.parts(DATA, FORMATS[job.settings.format].for_schema(schema, job.settings)) as parts,
-        attempt.parts(REJECTED, rejects.FORMAT) as reject_parts,
-    ):
-        for part in unit.ranges:
-            path, size = part.shard.path, part.stop - part.start
-            with open_fitting(part.shard, schema, job.storage_of) as file:
-                unknown.update(unknown_columns(file.schema_arrow.names, schema))
-                rows = _rows_of(part, file)
-                position = rows.start
-                for batch in _batches(path, file, schema, rows):
-                    encoded = encoder.encode(batch)
-                    parts.write(pa.record_batch({"record": encoded.records}))
-                    rejected = [
-                        Rejected(path, position + row, 0, reason, feature, message, b"")
-                        for row, reason, feature, message in encoded.rejects
-                    ]
-                    for row in rejected:
-                        reasons[row.reason] += 1
-                        examples.setdefault(row.reason, rejects.example_of(row))
-                    if rejected:
-                        reject_parts.write(rejects.to_batch(rejected))
-                    filled |= encoded.filled_columns
-                    position += len(batch)
-                    progress.report(done + size * (position - rows.start) // len(rows))
-            tallies.append(Tally(uncompressed_bytes=size, records=len(rows), accepted_bytes=size))
-            done += size
-    progress.flush(done)
-    return attempt.finish(
-        start=unit.ranges[0].start,
-        end=unit.ranges[-1].stop,
-        tallies=tallies,
-        parts=parts.files,
-        reject_parts=reject_parts.files,
-        rejected_by_reason=reasons,
-        reject_examples=examples,
-        unknown_features=sorted(unknown)[:MAX_UNKNOWN_FEATURES],
-        empty_features=[column.key for column in schema.columns if column.name not in filled],
-    )
+class EncodePass:
+    label, name = "encoding", ""
+
+    def splittable(self, job: Job, large: Sequence[Shard]) -> set[str]:
+        return {shard.location for shard in large}  # By row group.
+
+    def part_format(self, job: Job) -> PartFormat:
+        return FORMATS[job.settings.format].for_schema(job.read_schema(), job.settings)
+
+    def work(self, job: Job, attempt: Attempt) -> Account:
+        """A Parquet row has no bytes of its own: a reject has its row number as `offset`, and the
+        ledger is one of rows. It counts every byte of a file as accepted."""
+        schema, unit, progress = job.read_schema(), attempt.unit, attempt.progress
+        encoder = Encoder(schema)
+        reasons: Counter[str] = Counter()
+        examples: dict[str, RejectExample] = {}
+        unknown: set[str] = set()
+        filled: set[str] = set()
+        ledgers: list[RangeLedger] = []
+        done = 0
+        with (
+            attempt.parts(DATA, self.part_format(job)) as parts,
+            attempt.parts(REJECTED, rejects.FORMAT) as reject_parts,
+        ):
+            for part in unit.ranges:
+                path, size = part.shard.path, part.stop - part.start
+                with open_fitting(part.shard, schema, job.storage_of) as file:
+                    unknown.update(unknown_columns(file.schema_arrow.names, schema))
+                    rows = _rows_of(part, file)
+                    position = rows.start
+                    for batch in _batches(path, file, schema, rows):
+                        encoded = encoder.encode(batch)
+                        parts.write(pa.record_batch({"record": encoded.records}))
+                        rejected = [
+                            Rejected(path, position + row, 0, reason, feature, message, b"")
+                            for row, reason, feature, message in encoded.rejects
+                        ]
+                        for row in rejected:
+                            reasons[row.reason] += 1
+                            examples.setdefault(row.reason, rejects.example_of(row))
+                        if rejected:
+                            reject_parts.write(rejects.to_batch(rejected))
+                        filled |= encoded.filled_columns
+                        position += len(batch)
+                        progress.report(done + size * (position - rows.start) // len(rows))
+                    ledgers.append(
+                        RangeLedger(
+                            uncompressed_bytes=size,
+                            records=position - rows.start,
+                            accepted_bytes=size,
+                            rows=file.metadata.num_rows,
+                        )
+                    )
+                done += size
+        return Account(
+            start=unit.ranges[0].start,
+            end=unit.ranges[-1].stop,
+            ledgers=ledgers,
+            rejected_by_reason=reasons,
+            reject_examples=examples,
+            unknown_features=sorted(unknown)[:MAX_UNKNOWN_FEATURES],
+            empty_features=[column.key for column in schema.columns if column.name not in filled],
+        )
+
+    def merge(self, job: Job, states: Iterable[bytes]) -> bytes:
+        return b""  # It keeps no state.
+
+    def side_files(self, job: Job, manifest: Manifest, state: bytes) -> dict[str, bytes]:
+        return {}
 
 
 @contextlib.contextmanager

@@ -1,130 +1,46 @@
-"""The steps of an inference run. They and the launcher share nothing but a scratch folder."""
+"""The pass of `infer_schema`: a census of each unit, merged into one."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from seqbeam.transforms.dataset.manifest import Frozen
-from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.inference.census import Census
 from seqbeam.transforms.inference.proposal import Proposal, propose
 from seqbeam.transforms.inference.survey import InferenceOptions, survey_unit
-from seqbeam.transforms.records import chain
 from seqbeam.transforms.records.shards import Shard
-from seqbeam.transforms.records.units import Unit, cut_units, splittable_shards
-from seqbeam.transforms.runs.progress import ProgressLog
-from seqbeam.transforms.storage.protocol import Storage, join
-from seqbeam.transforms.storage.schemes import storage_for
+from seqbeam.transforms.records.units import plain_shards
+from seqbeam.transforms.runs.attempt import Attempt
+from seqbeam.transforms.runs.job import Job
+from seqbeam.transforms.runs.receipts import Account
 from seqbeam.transforms.words import plural
-
-_PLAN, _RESULT = "plan.json", "result.json"
-_CENSUS_NAME = re.compile(r"/census-(\d+)-(\d+)-(\d+)\.json$")
-
-
-class _Plan(Frozen):
-    shards: list[Shard]
-    unit_bytes: int
-    splittable: list[str]
-
-    def units(self) -> list[Unit]:
-        return cut_units(self.shards, self.unit_bytes, set(self.splittable))
-
-
-class _Result(Frozen):
-    proposal: Proposal | None = None
-    problem: str = ""
-
-
-class _Attempt(NamedTuple):
-    unit: int
-    start: int
-    end: int
-
-    @property
-    def name(self) -> str:
-        """Attempts with one name have read the same bytes, so either may replace the other."""
-        return f"census-{self.unit}-{self.start}-{self.end}.json"
 
 
 @dataclass(frozen=True)
-class InferenceJob:
-    folder: str
-    options: InferenceOptions = field(default_factory=InferenceOptions)
-    storage_options: Mapping[str, Any] = field(default_factory=dict)
-    progress_path: str | None = None
+class InferPass:
+    options: InferenceOptions
+    label = "inferring"
+    name = "infer"
 
-    def store_plan(self, shards: Sequence[Shard], unit_bytes: int) -> None:
-        splittable: set[str] = set()
-        if self.options.sample_records is None:
-            splittable = splittable_shards(shards, unit_bytes, self._storage_of)
-        plan = _Plan(shards=list(shards), unit_bytes=unit_bytes, splittable=sorted(splittable))
-        plan.units()  # So that the launcher is the one to refuse too many.
-        self._write(_PLAN, plan.model_dump_json().encode())
+    def splittable(self, job: Job, large: Sequence[Shard]) -> set[str]:
+        return set() if self.options.sample_records else plain_shards(large, job.storage_of)
 
-    def units(self) -> list[Unit]:
-        return self._plan().units()
+    def work(self, job: Job, attempt: Attempt) -> Account:
+        options = self.options  # ._replace(decoder=job.read_decoder())
+        survey = survey_unit(attempt.unit, job.storage_of, options, attempt.progress.report)
+        attempt.keep_state(survey.census.to_bytes())
+        return Account(start=survey.start, end=survey.end)
 
-    def survey(self, unit: Unit) -> None:
-        self._attempt(unit)
+    def merge(self, job: Job, states: Iterable[bytes]) -> bytes:
+        return self._census(states).to_bytes()
 
-    def _attempt(self, unit: Unit) -> _Attempt:
-        progress = ProgressLog(self.progress_path if unit.true_start is None else None)
-        census, start, end = survey_unit(unit, self._storage_of, self.options, progress.report)
-        progress.flush(unit.size)
-        attempt = _Attempt(unit.number, start, end)
-        self._write(attempt.name, census.to_bytes())
-        return attempt
+    def proposal(self, state: bytes, shards: int) -> Proposal:
+        """Raises UsageError if the records have no schema."""
+        sample = self.options.sample_records
+        share = f"the first {sample:,} of each" if sample else "all"
+        scope = f"{share} of {plural(shards, 'shard')}"
+        return propose(self._census([state]), scope, self.options.ranges)
 
-    def misjoined_units(self) -> list[Unit]:
-        return chain.misjoined(self.units(), self._attempts())
-
-    def conclude(self) -> None:
-        """Merges the censuses that lie on the proved chain, and stores the result."""
-        plan, merged = self._plan(), Census(self.options.vocabulary)
-        for attempt in chain.prove(plan.units(), self._attempts(), self._attempt):
-            merged.absorb(self._read(attempt.name))
-        scope = f"all of {plural(len(plan.shards), 'shard')}"
-        if sample := self.options.sample_records:
-            scope = f"the first {sample:,} of each of {plural(len(plan.shards), 'shard')}"
-        try:
-            result = _Result(proposal=propose(merged, scope, self.options.ranges))
-        except UsageError as error:  # Raised here, it would be retried, and then buried.
-            result = _Result(problem=str(error))
-        self._write(_RESULT, result.model_dump_json().encode())
-
-    def proposal(self) -> Proposal:
-        """The result of a run that has ended. Raises UsageError if the records have no schema."""
-        if self._storage.stat(join(self.folder, _RESULT)) is None:
-            raise UsageError(
-                f"inference left no result in {self.folder}. Use a runner that runs the job at "
-                "once, and an --output that both its workers and this machine can reach."
-            )
-        result = _Result.model_validate_json(self._read(_RESULT))
-        if result.proposal is None:
-            raise UsageError(result.problem)
-        return result.proposal
-
-    def clean_up(self) -> None:
-        self._storage.delete([entry.path for entry in self._storage.list(self.folder)])
-        self._storage.prune(self.folder)
-
-    def _attempts(self) -> list[_Attempt]:
-        names = (_CENSUS_NAME.search(entry.path) for entry in self._storage.list(self.folder))
-        return sorted(_Attempt(*map(int, name.groups())) for name in names if name)
-
-    def _plan(self) -> _Plan:
-        return _Plan.model_validate_json(self._read(_PLAN))
-
-    def _read(self, name: str) -> bytes:
-        return self._storage.read(join(self.folder, name))
-
-    def _write(self, name: str, data: bytes) -> None:
-        self._storage.write(join(self.folder, name), data)
-
-    @property
-    def _storage(self) -> Storage:
-        return self._storage_of(self.folder)
-
-    def _storage_of(self, path: str) -> Storage:
-        return storage_for(path, self.storage_options)
+    def _census(self, states: Iterable[bytes]) -> Census:
+        merged = Census(self.options.vocabulary)
+        for state in states:
+            merged.absorb(state)
+        return merged

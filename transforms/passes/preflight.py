@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.parsing.reading import parse_batches
 from seqbeam.transforms.passes.parse import parser_for
 from seqbeam.transforms.records.batches import UnitReader, whole
 from seqbeam.transforms.records.shards import Shard, even_sample
@@ -15,27 +17,22 @@ _SHARDS, _RECORDS = 4, 100
 
 
 def check_first_records(job: Job, schema: Schema, shards: Sequence[Shard]) -> None:
-    if (
-        sum(shard.size for shard in shards) <= LARGE_RUN_BYTES
-        or job.budgets.max_rejected.allows_all
-    ):
+    if sum(shard.size for shard in shards) <= LARGE_RUN_BYTES:
         return
-    parser = parser_for(schema, job.settings)
+    parser = parser_for(schema, job.settings, job.decoder or "auto")
     reasons: Counter[str] = Counter()
     examples: dict[str, str] = {}
     for shard in even_sample([shard for shard in shards if shard.size], _SHARDS):
         reader = UnitReader(whole(shard), job.storage_of, job.settings.max_record_bytes)
-        if (batch := next(iter(reader), None)) is None:
-            continue
-        found = []
-        for rows, parsed in parser.parse_in_pieces(batch.payloads[:_RECORDS]):
-            if parsed.batch.num_rows:
+        first = [
+            batch.piece(slice(0, min(_RECORDS, len(batch.payloads)))) for batch in islice(reader, 1)
+        ]
+        for piece in parse_batches(first, [shard.path], parser):
+            if piece.parsed.batch.num_rows:
                 return
-            found += [(batch.offsets[rows][r.row], r.reason, r.message) for r in parsed.rejects]
-        found += [(f.offset, f.reason, f.message) for _, f in batch.faults if f.reason != "damaged"]
-        for offset, reason, message in found:
-            reasons[reason] += 1
-            examples.setdefault(reason, f"{shard.path} at byte {offset}: {message}")
+            for row in (row for _, row in piece.rejected if row.reason != "damaged"):
+                reasons[row.reason] += 1
+                examples.setdefault(row.reason, f"{row.file} at byte {row.offset}: {row.message}")
     if reasons:
         lines = [
             f"  {count} {reason}, as in {examples[reason]}"

@@ -1,80 +1,55 @@
-"""The graph of a run: plan, shuffle, one fused step, prove, commit.
+"""The Beam graph of a pass: its stages, one after the other.
 
-Only units and lists of moves cross a shuffle; no record is ever an element. Steps learn of each
-other's work from the receipts in storage, so a rerun and a retry take the same path.
+Only units and lists of moves cross a shuffle; no record is ever an element.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
 
-from seqbeam.transforms.errors import DataError
 from seqbeam.transforms.ptransforms.outputs import count
-from seqbeam.transforms.records.units import Unit
-from seqbeam.transforms.runs import commit
 from seqbeam.transforms.runs.job import Job
+from seqbeam.transforms.runs.stages import Stage
 
 
-class RunJob(beam.PTransform):
-    """Does `work` on each unit of the job's stored plan, and publishes the output or fails."""
-
-    def __init__(self, job: Job, work: commit.Work) -> None:
+class RunStages(beam.PTransform):
+    def __init__(self, job: Job, stages: Sequence[Stage]) -> None:
         super().__init__()
         self._job = job
-        self._work = work
+        self._stages = stages
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        job, work = self._job, self._work
-        return (
-            begin
-            | "Start" >> beam.Impulse()
-            | "Work" >> FanOut(lambda: commit.pending_units(job), lambda u: _counted(work, job, u))
-            | "Redo"
-            >> FanOut(lambda: commit.misjoined_units(job), lambda u: _counted(work, job, u))
-            | "Place" >> FanOut(lambda: commit.decide(job, work), lambda m: commit.place(job, m))
-            | "Publish" >> beam.Map(lambda _: commit.finish(job))
-            # A stage of its own, so that a runner's retries of the failure repeat no work.
-            | "Isolate" >> beam.Reshuffle()
-            | "FailIfRefused" >> beam.Map(_raise_if_refused)
-        )
+        signal = begin | "Start" >> beam.Impulse()
+        for stage in self._stages:
+            signal = signal | stage.name >> _RunStage(self._job, stage)
+        return signal
 
 
-class FanOut(beam.PTransform):
-    """On its one input element: lists tasks and spreads them over the workers.
+class _RunStage(beam.PTransform):
+    """Begins on its one input element, and gives one element when all tasks are done."""
 
-    Gives one element when all are done.
-    """
-
-    def __init__(self, list_tasks: Callable[[], Iterable[Any]], do: Callable[[Any], None]) -> None:
+    def __init__(self, job: Job, stage: Stage) -> None:
         super().__init__()
-        self._list_tasks = list_tasks
-        self._do = do
+        self._job = job
+        self._stage = stage
 
     def expand(self, signal: beam.PCollection) -> beam.PCollection:
-        list_tasks, do = self._list_tasks, self._do
-        done = (
-            signal
-            | "List" >> beam.FlatMap(lambda _: list_tasks())
-            | "Reshuffle" >> beam.Reshuffle()
-            | "Do" >> beam.Map(lambda task: do(task))
-        )
-        return signal | "Wait" >> beam.Map(lambda element, _: element, beam.pvalue.AsIter(done))
+        done = signal | "List" >> beam.FlatMap(_list_tasks, self._job, self._stage)
+        if self._stage.do:
+            done = done | beam.Reshuffle() | "Do" >> beam.Map(_do, self._job, self._stage)
+        # As a side input, which also keeps a runner from retrying this stage along with the next.
+        return signal | "Wait" >> beam.Map(_pass_on, beam.pvalue.AsIter(done))
 
 
-def _counted(work: commit.Work, job: Job, unit: Unit) -> None:
-    """These counters are for watching a job: they include retries, which the manifest does not."""
-    receipt = work(job, unit)
-    counts = {
-        "units": 1,
-        "bytes_read": unit.size,
-        "records_read": sum(tally.records for tally in receipt.tallies),
-        **{f"rejected_{reason}": n for reason, n in receipt.rejected_by_reason.items()},
-    }
-    for name, amount in counts.items():
+def _list_tasks(_: Any, job: Job, stage: Stage) -> list[Any]:
+    return stage.tasks(job)
+
+
+def _do(task: Any, job: Job, stage: Stage) -> None:
+    for name, amount in stage.run(job, task).items():
         count(name, amount)
 
 
-def _raise_if_refused(refusals: list[str]) -> None:
-    if refusals:
-        raise DataError(" ".join(refusals))
+def _pass_on(element: Any, _: Any) -> Any:
+    return element

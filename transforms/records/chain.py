@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 from seqbeam.transforms.records.units import Unit
 
 
-class Attempt(Protocol):
+class Reading(Protocol):
     """The result of reading a unit."""
 
     @property
@@ -27,10 +27,10 @@ class Attempt(Protocol):
         """Where reading ended in the last range."""
 
 
-_Attempt = TypeVar("_Attempt", bound=Attempt)
+_Reading = TypeVar("_Reading", bound=Reading)
 
 
-def misjoined(units: Sequence[Unit], attempts: Iterable[Attempt]) -> list[Unit]:
+def misjoined(units: Sequence[Unit], attempts: Iterable[Reading]) -> list[Unit]:
     """The units that seem to have guessed wrong, each with the start that it should be given.
 
     A wrong guess mostly finds its way back to the true frames, so these can be redone in parallel.
@@ -54,8 +54,8 @@ def misjoined(units: Sequence[Unit], attempts: Iterable[Attempt]) -> list[Unit]:
 
 
 def prove(
-    units: Sequence[Unit], attempts: Iterable[_Attempt], redo: Callable[[Unit], _Attempt]
-) -> list[_Attempt]:
+    units: Sequence[Unit], attempts: Iterable[_Reading], redo: Callable[[Unit], _Reading]
+) -> list[_Reading]:
     """One attempt for each unit, joined with no gap or overlap. The earliest that fits wins."""
     by_unit = _by_unit(attempts)
     winners = []
@@ -70,18 +70,18 @@ def prove(
     return winners
 
 
-def _by_unit(attempts: Iterable[_Attempt]) -> dict[int, list[_Attempt]]:
+def _by_unit(attempts: Iterable[_Reading]) -> dict[int, list[_Reading]]:
     by_unit = defaultdict(list)
     for attempt in attempts:
         by_unit[attempt.unit].append(attempt)
     return by_unit
 
 
-def _joining(unit: Unit, attempts: Iterable[_Attempt], expected: int) -> _Attempt | None:
+def _joining(unit: Unit, attempts: Iterable[_Reading], expected: int) -> _Reading | None:
     stop = unit.ranges[0].stop
     return next((a for a in attempts if min(a.start, stop) == min(expected, stop)), None)
 
 
-def _next_start(unit: Unit, attempt: Attempt, expected: int) -> int:
+def _next_start(unit: Unit, attempt: Reading, expected: int) -> int:
     # A long frame or span can pass right over a range.
     return max(attempt.end, expected) if len(unit.ranges) == 1 else attempt.end

@@ -47,14 +47,14 @@ def default_unit_bytes(total_bytes: int, workers: int) -> int:
     return max(_MIN_UNIT_BYTES, -(-total_bytes // (workers * rounds)))
 
 
-def splittable_shards(shards: Sequence[Shard], unit_bytes: int, storage_of: StorageOf) -> set[str]:
-    """The locations of the plain shards that are larger than a unit. No other shard is opened."""
+def plain_shards(shards: Sequence[Shard], storage_of: StorageOf) -> set[str]:
+    """The locations of those that are not compressed, and so can be split."""
 
     def is_plain(location: str) -> bool:
         return compression_of(storage_of(location).read(location, 0, HEAD_BYTES)) == "none"
 
-    large = [shard.location for shard in shards if shard.size > unit_bytes]
-    return set(itertools.compress(large, in_threads(is_plain, large)))
+    locations = [shard.location for shard in shards]
+    return set(itertools.compress(locations, in_threads(is_plain, locations)))
 
 
 def cut_units(shards: Sequence[Shard], unit_bytes: int, splittable: set[str]) -> list[Unit]:

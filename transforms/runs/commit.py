@@ -1,37 +1,36 @@
-"""The steps of a run after its plan, in order. Each can be repeated, or cut short and redone.
+"""Judges a run's result, and publishes it. `fencing.py` tells why rivals can do no harm.
 
-They assume only what an object store gives: a small file appears whole, and a move may be a copy
+It assumes only what an object store gives: a small file appears whole, and a move may be a copy
 followed by a delete.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+
+import google_crc32c
 
 from seqbeam.transforms.dataset.manifest import (
     DATA,
-    FORMAT_VERSION,
     MANIFEST,
     REFUSED,
     REJECTED,
     SCHEMA,
-    SUCCESS,
-    File,
     Frozen,
     Manifest,
+    manifest_bytes,
     read_manifest,
 )
-from seqbeam.transforms.formats.table import FORMATS
-from seqbeam.transforms.records import chain
-from seqbeam.transforms.records.units import Unit
+from seqbeam.transforms.runs import fencing, folder, merging
+from seqbeam.transforms.runs.admission import check_replaceable
 from seqbeam.transforms.runs.attempt import Attempt
-from seqbeam.transforms.runs.folder import clear_work, own_parts, work_names
+from seqbeam.transforms.runs.checks import refusals_of
 from seqbeam.transforms.runs.job import WORK_SCHEMA, Job
-from seqbeam.transforms.runs.plan import Plan, read_plan
-from seqbeam.transforms.runs.receipts import Receipt, placements, read_receipts
-from seqbeam.transforms.runs.refusal import write_refusal
-from seqbeam.transforms.runs.totals import add_up
+from seqbeam.transforms.runs.plan import Plan, load_plan
+from seqbeam.transforms.runs.protocol import PublishingPass
+from seqbeam.transforms.runs.receipts import Account
+from seqbeam.transforms.runs.refusal import Refusal
+from seqbeam.transforms.runs.seals import LostWorkError
+from seqbeam.transforms.runs.totals import Totals
 
-Work = Callable[[Job, Unit], Receipt]
 Move = tuple[str, str]
 
 _DECISION = "decision.json"
@@ -39,59 +38,41 @@ _MOVES_PER_GROUP = 64
 
 
 class Decision(Frozen):
-    format_version: int = FORMAT_VERSION
-    manifest: Manifest
-    refusals: list[str]
-    obsolete: list[str]
-    statistics: list[str]
+    is_refused: bool
+    keeps_old_output: bool
+    parts: list[str]  # Of the result, be they placed or not.
+    placed: dict[str, int]  # The size of each part that is to be in place.
+    side_files: list[str]
 
 
-def pending_units(job: Job) -> list[Unit]:
-    """The units that no earlier attempt has finished."""
-    if (plan := _open_plan(job)) is None:
+def decide(job: Job) -> list[list[Move]]:
+    """Stages all but the parts, and makes way for them. Returns their moves, in groups."""
+    manifest, side_files, sources = _result(job)
+    refusals = refusals_of(job.checks, manifest, side_files.__getitem__)
+    old = read_manifest(job.storage, job.output)
+    if job.is_done_by(old):
         return []
-    done = {receipt.unit for receipt in read_receipts(job)}
-    return [unit for unit in plan.units if unit.number not in done]
-
-
-def misjoined_units(job: Job) -> list[Unit]:
-    if (plan := _open_plan(job)) is None or not plan.splittable:
-        return []
-    return chain.misjoined(plan.units, read_receipts(job))
-
-
-def decide(job: Job, work: Work) -> list[list[Move]]:
-    """Picks the winners, judges the budgets, and stores the decision. Returns groups of moves."""
-    if (plan := _open_plan(job)) is None:
-        return []
-    winners = chain.prove(plan.units, read_receipts(job), functools.partial(work, job))
-    if not any(receipt.parts for receipt in winners):
-        winners[0] = winners[0].model_copy(update={"parts": _empty_part(job, plan)})
-    manifest, old = add_up(job, plan, winners), read_manifest(job.storage, job.output)
-    refusals = job.budgets.refusals(manifest)
-    keeps_old_output = bool(refusals and old)
-    folders = () if keeps_old_output else (REJECTED,) if refusals else (DATA, REJECTED)
-    moves = [
-        (file.path, name)
-        for folder in folders
-        for receipt in winners
-        for file, name in placements(job, receipt, folder)
-    ]
-    if keeps_old_output:
-        staged = [file for receipt in winners for file in receipt.reject_parts]
-        manifest, obsolete = manifest.model_copy(update={"rejected_files": staged}), set()
+    check_replaceable(job, old)
+    parts, keeps_old_output = manifest.files + manifest.rejected_files, bool(refusals and old)
+    placed = [] if keeps_old_output else manifest.rejected_files if refusals else parts
+    if refusals:
+        ticket: Manifest = Refusal.of(manifest, job.launch, refusals, sources if old else {})
     else:
-        obsolete = _earlier_files(job, old) - {name for _, name in moves}
+        ticket = manifest
+        for name, data in side_files.items():
+            job.storage.write(job.path(job.launch_name("staged", name)), data)
+    job.storage.write(job.path(job.launch_name(folder.TICKET)), manifest_bytes(ticket))
+    if not keeps_old_output and not _make_way(job, side_files):
+        return []
     decision = Decision(
-        manifest=manifest,
-        refusals=refusals,
-        obsolete=sorted(obsolete if refusals else obsolete - set(manifest.other_files)),
-        statistics=[receipt.statistics for receipt in winners if receipt.statistics],
+        is_refused=bool(refusals),
+        keeps_old_output=keeps_old_output,
+        parts=[part.path for part in parts],
+        placed={part.path: part.bytes for part in placed},
+        side_files=list(side_files),
     )
-    job.storage.write(job.work_path(_DECISION), decision.model_dump_json().encode())
-    if not keeps_old_output and (old is None or old.run != job.run):
-        job.storage.delete([job.path(SUCCESS)])
-        job.storage.delete([job.path(MANIFEST)])
+    job.store(job.launch_name(_DECISION), decision.model_dump_json().encode())
+    moves = [(sources[part.path], part.path) for part in placed]
     return [moves[i : i + _MOVES_PER_GROUP] for i in range(0, len(moves), _MOVES_PER_GROUP)]
 
 
@@ -106,80 +87,79 @@ def place(job: Job, moves: Sequence[Move]) -> None:
                 storage.move([(source, target)])
             except FileNotFoundError:
                 if storage.stat(target) is None:
-                    raise
+                    raise LostWorkError(source) from None
 
 
-def finish(job: Job) -> list[str]:
-    """Publishes, or records the refusal. Returns the reasons for a refusal."""
-    if _open_plan(job) is None:
-        tidy(job)
-        return []
-    storage = job.storage
-    decision = Decision.model_validate_json(storage.read(job.work_path(_DECISION)))
-    storage.delete([job.path(name) for name in decision.obsolete])
-    storage.prune(job.path(REJECTED))
-    if decision.refusals:
-        write_refusal(job, decision.manifest, decision.refusals)
-        return decision.refusals
-    for name, data in _other_files(job, decision).items():
-        _publish(job, name, data)
-    clear_work(job, own=False)
-    storage.delete([job.path(REFUSED)])
-    _publish(job, MANIFEST, decision.manifest.model_dump_json(indent=1).encode() + b"\n")
-    tidy(job)
-    return []
+def finish(job: Job) -> None:
+    """Removes what is outdated, and moves the ticket: it becomes the manifest or the refusal."""
+    decision = Decision.model_validate_json(job.load(job.launch_name(_DECISION)))
+    if decision.is_refused and not fencing.has_ticket(job):
+        return  # This step is being repeated, or the launcher will find no refusal and say so.
+    if not decision.keeps_old_output:
+        _remove_outdated(job, decision)
+    if not decision.is_refused:
+        place(job, [(job.launch_name("staged", name), name) for name in decision.side_files])
+    ticket, target = job.launch_name(folder.TICKET), REFUSED if decision.is_refused else MANIFEST
+    try:
+        job.storage.move([(job.path(ticket), job.path(target))])
+    except FileNotFoundError:
+        raise LostWorkError(job.path(ticket)) from None
+    if not decision.is_refused:
+        folder.tidy(job, job.plan)
 
 
-def tidy(job: Job) -> None:
-    """What follows the manifest, and is left for the next run if this one dies there."""
-    if job.storage.stat(job.path(SUCCESS)) is None:
-        _publish(job, SUCCESS, b"")
-    clear_work(job, own=True)
+def _result(job: Job) -> tuple[Manifest, dict[str, bytes], dict[str, str]]:
+    """The manifest, the side files, and where each part is staged."""
+    assert isinstance(job.work, PublishingPass)
+    plan = load_plan(job)
+    receipts, state = merging.gather(job, plan)
+    totals = Totals(job, plan)
+    for unit, receipt in zip(plan.units, receipts, strict=True):
+        totals.add(unit, receipt)
+    if not totals.files:
+        _add_empty_part(job, job.work, plan, totals)
+    schema = job.load(job.work_name(WORK_SCHEMA))
+    manifest = totals.manifest()
+    side_files = {SCHEMA: schema} | job.work.side_files(job, manifest, state)
+    checksums = {name: google_crc32c.value(data) for name, data in side_files.items()}
+    listing = {
+        "other_files": list(side_files),
+        "other_crc32c": checksums,
+        "schema_crc32c": checksums[SCHEMA],
+    }
+    return manifest.model_copy(update=listing), side_files, totals.sources
 
 
-def _publish(job: Job, name: str, data: bytes) -> None:
-    # By way of the work folder, so that a killed write leaves no draft beside the output.
-    staged = job.work_name(name)
-    job.storage.write(job.path(staged), data)
-    place(job, [(staged, name)])
-
-
-def _open_plan(job: Job) -> Plan | None:
-    """None where the run is published already, as a repeated step finds it."""
-    if plan := read_plan(job):
-        return plan
-    manifest = read_manifest(job.storage, job.output)
-    if manifest is None or manifest.run != job.run:
-        raise FileNotFoundError(
-            f"this worker finds no plan in {job.work_path()}. Every worker must see the same "
-            "--output, and only one run at a time may use it."
-        )
-    return None
-
-
-def _empty_part(job: Job, plan: Plan) -> list[File]:
-    """Carries the columns of an output that has no rows."""
-    layout = FORMATS[job.settings.format].for_schema(job.read_schema(), job.settings)
-    with Attempt(job, plan.units[0]).parts(DATA, layout) as parts:
+def _add_empty_part(job: Job, work: PublishingPass, plan: Plan, totals: Totals) -> None:
+    """It carries the columns of an output that has no rows."""
+    attempt = Attempt(job, plan.units[0])
+    with attempt.parts(DATA, work.part_format(job)) as parts:
         parts.begin_part()
-    return parts.files
+    totals.add_parts(attempt.receipt(Account(start=0, end=0)))
 
 
-def _earlier_files(job: Job, old: Manifest | None) -> set[str]:
-    """What seqbeam has published here before, in runs that finished or did not."""
-    names = set(own_parts(job)).union(old.other_files if old else ())
-    for name in work_names(job):
-        if name.endswith(f"/{_DECISION}"):
-            earlier = Decision.model_validate_json(job.storage.read(job.path(name)))
-            names.update(earlier.obsolete, () if earlier.refusals else earlier.manifest.other_files)
-    return names
+def _make_way(job: Job, side_files: Iterable[str]) -> bool:
+    """False if another launch has published this very output meanwhile."""
+    fencing.fence(job, side_files)
+    old = read_manifest(job.storage, job.output)  # Again: only now can nobody change it.
+    if job.is_done_by(old):
+        return False
+    check_replaceable(job, old)
+    if old:
+        fencing.note_side_files(job, old.other_files)
+        fencing.check_ticket(job)
+        fencing.retract(job, old)
+    return True
 
 
-def _other_files(job: Job, decision: Decision) -> dict[str, bytes]:
-    files = {SCHEMA: job.storage.read(job.work_path(WORK_SCHEMA))}
-    if job.settings.statistics:
-        from seqbeam.transforms.dataset.report import statistics_files
-
-        states = (job.storage.read(job.path(name)) for name in decision.statistics)
-        files |= statistics_files(job.read_schema(), states, decision.manifest)
-    return files
+def _remove_outdated(job: Job, decision: Decision) -> None:
+    sizes = folder.part_sizes(job)
+    fencing.check_ticket(job)
+    for name, size in decision.placed.items():
+        if sizes.get(name) != size:
+            raise LostWorkError(job.path(name))
+    job.delete(*filter(folder.OWN_PART.fullmatch, sizes.keys() - decision.parts))
+    for name in sorted(fencing.noted_side_files(job).difference(decision.side_files)):
+        fencing.remove_side_file(job, name)
+    for name in (DATA, REJECTED) if sizes.keys() - decision.parts else ():
+        job.storage.prune(job.path(name))

@@ -1,34 +1,44 @@
 """What every step of a run knows. It is all that the graph carries, whatever the input's size."""
 
 import functools
-import hashlib
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml
-from seqbeam.transforms.dataset.manifest import WORK, Run, Settings
-from seqbeam.transforms.records.shards import Shard
-from seqbeam.transforms.runs.budgets import Budgets
+from seqbeam.transforms.dataset.manifest import WORK, Manifest, Run, Settings
+from seqbeam.transforms.runs.checks import Check
+from seqbeam.transforms.runs.seals import LostWorkError, seal, unseal
 from seqbeam.transforms.storage.protocol import Storage, join
 from seqbeam.transforms.storage.schemes import storage_for
 
-IDENTITY_DIGITS = 16
-INFERRED = "inferred"  # In place of a schema's digest.
-PLAN = "plan.json"
+if TYPE_CHECKING:
+    from seqbeam.transforms.runs.protocol import Pass
+
 WORK_SCHEMA = "schema.yaml"
+DECODER = "decoder.json"
 
 
 @dataclass(frozen=True)
 class Job:
+    """One pass of a run. The passes of a run share its `output` and its `run`."""
+
     output: str
     run: Run
-    budgets: Budgets = field(default_factory=Budgets)
+    work: "Pass"
+    checks: tuple[Check, ...] = ()
+    decoder: str | None = None  # As asked for, where the pass reads records.
     storage_options: Mapping[str, Any] = field(default_factory=dict)
+    overwrite: bool = False
+    redoes: str | None = None  # The edition of this run's own output that is to be replaced.
     progress_path: str | None = None
-    launch: str = field(default_factory=lambda: uuid.uuid4().hex)  # Differs at each rerun.
+    launch: str = field(default_factory=lambda: uuid.uuid4().hex[:16])  # Differs at each rerun.
+    # From the plan:
+    plan: str = ""  # The name of its folder in `_work`.
+    tag: str = ""  # In the names of its parts.
+    unit_count: int = 0
 
     @property
     def settings(self) -> Settings:
@@ -45,39 +55,51 @@ class Job:
         return join(self.output, *names)
 
     def work_name(self, *names: str) -> str:
-        """A path in this run's own work folder, relative to the output."""
-        return join(WORK, self.run.identity, *names)
+        """A place in the plan's folder. Names are relative to the output, and paths are not."""
+        return join(WORK, self.plan, *names)
 
-    def work_path(self, *names: str) -> str:
-        return self.path(self.work_name(*names))
+    def launch_name(self, *names: str) -> str:
+        """A place that no other launch of this plan uses."""
+        return self.work_name("launches", self.launch, *names)
 
     def sizes_under(self, name: str) -> dict[str, int]:
-        """The files in a folder of the output, by their path relative to the output."""
         skip = len(self.path(""))
         return {entry.path[skip:]: entry.size for entry in self.storage.list(self.path(name))}
 
+    def store(self, name: str, content: bytes) -> None:
+        self.storage.write(self.path(name), seal(content))
+
+    def store_first(self, name: str, content: bytes) -> bool:
+        """Stores a work file unless there is one. Returns whether it did."""
+        return self.storage.write_new(self.path(name), seal(content))
+
+    def find(self, name: str) -> bytes | None:
+        """A work file's content; None if it is absent, torn, or of another version."""
+        try:
+            return unseal(self.storage.read(self.path(name)))
+        except FileNotFoundError:
+            return None
+
+    def load(self, name: str) -> bytes:
+        if (content := self.find(name)) is None:
+            raise LostWorkError(self.path(name))
+        return content
+
+    def delete(self, *names: str) -> None:
+        self.storage.delete([self.path(name) for name in names])
+
     def read_schema(self) -> Schema:
-        return _parsed_schema(self.storage.read(self.work_path(WORK_SCHEMA)))
+        return _parsed_schema(self.load(self.work_name(WORK_SCHEMA)))
+
+    def read_decoder(self) -> str:
+        """The one decoder of all the plan's workers."""
+        return self.load(self.work_name(DECODER)).decode().strip('"')
+
+    def is_done_by(self, manifest: Manifest | None) -> bool:
+        """Whether this output is the one to be made, be it by this launch or by another."""
+        return manifest is not None and manifest.run == self.run and manifest.edition != self.redoes
 
 
 @functools.lru_cache(maxsize=8)
 def _parsed_schema(stored: bytes) -> Schema:
     return from_yaml(stored.decode())
-
-
-def identify(shards: Sequence[Shard], schema_yaml: str | None, settings: Settings) -> Run:
-    """The identity of a run. `schema_yaml` is None where the schema is to be inferred."""
-    # Only provenance puts the paths, as they were spelt, into the data.
-    spelt = settings.provenance
-    inputs = _digest(repr((s.location, s.size, s.version, spelt and s.path)) for s in shards)
-    schema = INFERRED if schema_yaml is None else _digest([schema_yaml])
-    # Without defaults, so that a flag added later leaves earlier identities as they are.
-    identity = _digest([inputs, schema, settings.model_dump_json(exclude_defaults=True)])
-    return Run(identity=identity, inputs_digest=inputs, schema_digest=schema, settings=settings)
-
-
-def _digest(lines: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for line in lines:
-        digest.update(line.encode() + b"\n")
-    return digest.hexdigest()[:IDENTITY_DIGITS]

@@ -1,7 +1,6 @@
 """Counts where each byte of a unit went, as its batches go by."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from seqbeam.transforms.parsing.reading import Piece
 from seqbeam.transforms.parsing.rejects import Rejected
 from seqbeam.transforms.records.batches import Extent
 from seqbeam.transforms.records.units import Unit
-from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Tally
+from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Account, RangeLedger
 
 _FIELDS = ("records", "accepted_bytes", "rejected_bytes", "damaged_bytes", "unread_bytes")
 _MAX_NAME_LENGTH = 256
@@ -52,24 +51,24 @@ class Ledger:
         if row.reason not in self._examples:
             self._examples[row.reason] = example_of(row)
 
-    def receipt_fields(self, extents: list[Extent], features: dict[str, str]) -> dict[str, Any]:
+    def account(self, extents: list[Extent], features: dict[str, str]) -> Account:
         """`features` gives the key of each declared column."""
-        tallies = [
-            Tally(
+        ledgers = [
+            RangeLedger(
                 compression=extent.compression,
                 uncompressed_bytes=extent.end - extent.start,
                 **{name: int(counts[index]) for name, counts in self._counts.items()},
             )
             for index, extent in enumerate(extents)
         ]
-        return {
-            "start": extents[0].start,
-            "end": extents[-1].end,
-            "tallies": tallies,
-            "rejected_by_reason": self._reasons,
-            "reject_examples": self._examples,
-            "charged_bytes": self._charged_bytes,
-            "growth_bytes": self._growth_bytes,
-            "unknown_features": self._unknown,
-            "empty_features": [key for name, key in features.items() if name not in self._filled],
-        }
+        return Account(
+            start=extents[0].start,
+            end=extents[-1].end,
+            ledgers=ledgers,
+            rejected_by_reason=self._reasons,
+            reject_examples=self._examples,
+            charged_bytes=self._charged_bytes,
+            growth_bytes=self._growth_bytes,
+            unknown_features=self._unknown,
+            empty_features=[key for name, key in features.items() if name not in self._filled],
+        )

@@ -1,19 +1,27 @@
-"""The plan of a run: stored once, so that workers and reruns all cut the input the same way."""
+"""The plan of a pass: stored once, so that workers and reruns all cut the input the same way.
 
+Each plan has a folder of its own in `_work`, so its receipts can never count for another. A small
+file beside the folders points at the plan to use, and the first launch to create that file wins.
+"""
+
+import dataclasses
 import functools
-from collections.abc import Collection
+import uuid
 
-from seqbeam.transforms.dataset.manifest import FORMAT_VERSION, Frozen, Run
+from seqbeam.transforms.dataset.manifest import SCHEMA_HEADER, WORK, Frozen, Run
 from seqbeam.transforms.records.shards import Matches, Shard
 from seqbeam.transforms.records.units import Unit, cut_units
-from seqbeam.transforms.runs.job import PLAN, WORK_SCHEMA, Job
-
-SCHEMA_HEADER = "# The schema that seqbeam applied.\n"
+from seqbeam.transforms.runs import folder
+from seqbeam.transforms.runs.folder import PLAN, POINTER_SUFFIX
+from seqbeam.transforms.runs.job import DECODER, WORK_SCHEMA, Job
+from seqbeam.transforms.storage.protocol import join
 
 
 class Plan(Frozen):
-    format_version: int = FORMAT_VERSION
     run: Run
+    name: str  # Of its folder.
+    tag: str
+    has_schema: bool
     shards: list[Shard]
     skipped: dict[str, str]
     unit_bytes: int
@@ -23,26 +31,67 @@ class Plan(Frozen):
     def units(self) -> list[Unit]:
         return cut_units(self.shards, self.unit_bytes, set(self.splittable))
 
+    def bind(self, job: Job) -> Job:
+        return dataclasses.replace(job, plan=self.name, tag=self.tag, unit_count=len(self.units))
 
-def make_plan(
-    job: Job, matches: Matches, unit_bytes: int, splittable: Collection[str] = ()
-) -> Plan:
-    return Plan(
+
+def make_plan(job: Job, matches: Matches, unit_bytes: int) -> Plan:
+    large = [shard for shard in matches.shards if shard.size > unit_bytes]
+    unique = uuid.uuid4().hex[:8]
+    plan = Plan(
         run=job.run,
+        name=f"{_pass_name(job)}-{unique}",
+        # A name that an earlier part had might yet be deleted by a run that was held up.
+        tag=job.run.identity[:8] if folder.is_untouched(job) else unique,
+        has_schema=False,
         shards=matches.shards,
         skipped=matches.skipped,
         unit_bytes=unit_bytes,
-        splittable=sorted(splittable),
+        splittable=sorted(job.work.splittable(job, large)),
     )
+    assert plan.units  # Cutting refuses too many, and must do so before anything is stored.
+    return plan
 
 
-def store_plan(job: Job, plan: Plan, schema_yaml: str) -> None:
-    """Starts a run afresh. The plan comes last: its presence is what makes a run resumable."""
-    job.storage.delete([job.path(name) for name in job.sizes_under(job.work_name())])
-    job.storage.write(job.work_path(WORK_SCHEMA), (SCHEMA_HEADER + schema_yaml).encode())
-    job.storage.write(job.work_path(PLAN), plan.model_dump_json().encode())
+def store_plan(job: Job, plan: Plan, schema_yaml: str | None) -> Plan:
+    """Returns the plan to follow: this one, unless another launch was quicker."""
+    job, plan = plan.bind(job), plan.model_copy(update={"has_schema": schema_yaml is not None})
+    if schema_yaml is not None:
+        job.store(job.work_name(WORK_SCHEMA), (SCHEMA_HEADER + schema_yaml).encode())
+    job.store(job.work_name(PLAN), plan.model_dump_json().encode())
+    pointer = f'"{plan.name}"'.encode()
+    if job.store_first(_pointer(job), pointer):
+        return plan
+    if first := resumable_plan(job):
+        folder.clear(job, {plan.name})
+        return first
+    job.store(_pointer(job), pointer)
+    return plan
 
 
-def read_plan(job: Job) -> Plan | None:
-    path = job.work_path(PLAN)
-    return job.storage.stat(path) and Plan.model_validate_json(job.storage.read(path))
+def resumable_plan(job: Job) -> Plan | None:
+    """The plan of an earlier launch, if its files are sound and its decoder will do."""
+    if (pointer := job.find(_pointer(job))) is None:
+        return None
+    job = dataclasses.replace(job, plan=pointer.decode().strip('"'))
+    if (stored := job.find(job.work_name(PLAN))) is None:
+        return None
+    plan = Plan.model_validate_json(stored)
+    if plan.has_schema and job.find(job.work_name(WORK_SCHEMA)) is None:
+        return None
+    if job.storage.stat(job.path(job.work_name(DECODER))) is None:  # No worker has begun.
+        return plan
+    is_sound = job.find(job.work_name(DECODER)) is not None
+    return plan if is_sound and job.decoder in ("auto", job.read_decoder()) else None
+
+
+def load_plan(job: Job) -> Plan:
+    return Plan.model_validate_json(job.load(job.work_name(PLAN)))
+
+
+def _pass_name(job: Job) -> str:
+    return "-".join(filter(None, (job.run.identity, job.work.name)))
+
+
+def _pointer(job: Job) -> str:
+    return join(WORK, _pass_name(job) + POINTER_SUFFIX)

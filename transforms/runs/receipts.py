@@ -2,29 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from seqbeam.transforms.dataset.manifest import (
-    DATA,
-    REJECTED,
-    File,
-    Frozen,
-    RejectExample,
-    Settings,
-)
+from seqbeam.transforms.dataset.manifest import File, Frozen, RejectExample
+from seqbeam.transforms.dataset.verify import stored_checksum
+from seqbeam.transforms.records.units import Unit
+from seqbeam.transforms.runs.identity import digest
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.storage.protocol import in_threads
+from seqbeam.transforms.storage.protocol import is_remote
 
 RECEIPTS = "receipts"
 MAX_UNKNOWN_FEATURES = 1000
 
-#: Only seqbeam makes such names, so they mark what it may delete.
-OWN_PART = re.compile(
-    rf"(?:{DATA}|{REJECTED})/part-([0-9a-f]{{8}})-\d{{7,}}-\d{{5,}}\.[a-z]+(\.gz)?"
-)
+_NAME = re.compile(r"/(\d+)-(\d+)-(\d+)\.json$")
 
 
-class Tally(Frozen):
-    """The ledger of one range."""
+class RangeLedger(Frozen):
+    """Where the bytes of one range went."""
 
     compression: str = "none"
     uncompressed_bytes: int
@@ -33,56 +27,87 @@ class Tally(Frozen):
     rejected_bytes: int = 0
     damaged_bytes: int = 0
     unread_bytes: int = 0
+    rows: int | None = None  # Of the whole file, where it is Parquet, which tells them.
 
 
-class Receipt(Frozen):
-    unit: int
-    launch: str
-    worker: str
-    start: int
-    end: int
-    was_redone: bool
-    tallies: list[Tally]
-    parts: list[File]
-    reject_parts: list[File] = []
+class Account(Frozen):
+    """What a pass says of a unit. One that publishes nothing need give only the first two."""
+
+    start: int  # Where reading began in the first range: its stop or later, if nothing was there.
+    end: int  # Where reading ended in the last range.
+    ledgers: list[RangeLedger] = []
     rejected_by_reason: dict[str, int] = {}  # With the count of spans, as `damaged`.
     reject_examples: dict[str, RejectExample] = {}
     charged_bytes: int = 0
     growth_bytes: int = 0
     unknown_features: list[str] = []
     empty_features: list[str] = []
-    statistics: str | None = None
 
 
-def part_name(job: Job, folder: str, unit: int, index: int) -> str:
-    """Where a part is published. Names sort in input order."""
-    suffix = _suffix(job.settings) if folder == DATA else "parquet"
-    return f"{folder}/part-{job.run.identity[:8]}-{unit:07d}-{index:05d}.{suffix}"
+class Receipt(Frozen):
+    plan: str
+    unit: int
+    ranges: str  # A digest.
+    launch: str
+    worker: str
+    was_redone: bool
+    account: Account
+    parts: dict[str, list[File]]  # As staged, by the folder that they are published in.
+    suffixes: dict[str, str]  # By the same folders.
+    state: File | None
+
+    def placements(self, job: Job) -> Iterator[tuple[File, str]]:
+        """Each staged part with the name that it is published under. Names sort in input order."""
+        for folder, files in self.parts.items():
+            for index, file in enumerate(files):
+                name = f"part-{job.tag}-{self.unit:07d}-{index:05d}.{self.suffixes[folder]}"
+                yield file, f"{folder}/{name}"
+
+    def is_for(self, job: Job, unit: Unit) -> bool:
+        return (self.plan, self.unit, self.ranges) == (job.plan, unit.number, ranges_digest(unit))
 
 
-def _suffix(settings: Settings) -> str:
-    return settings.format + (".gz" if settings.compression == "gzip" else "")
+class Stub(NamedTuple):
+    """What a receipt's name tells, which is enough to prove the chain from a listing."""
+
+    unit: int
+    start: int
+    end: int
+
+    def name(self, job: Job) -> str:
+        return job.work_name(RECEIPTS, f"{self.unit:07d}-{self.start}-{self.end}.json")
 
 
-def placements(job: Job, receipt: Receipt, folder: str) -> Iterator[tuple[File, str]]:
-    """The receipt's staged files for a folder, each with the name that it is published under."""
-    for index, file in enumerate(receipt.parts if folder == DATA else receipt.reject_parts):
-        yield file, part_name(job, folder, receipt.unit, index)
+def ranges_digest(unit: Unit) -> str:
+    return digest(repr((part.shard.location, part.start, part.stop)) for part in unit.ranges)
 
 
-def read_receipts(job: Job) -> list[Receipt]:
-    """In name order, those whose files all exist: still staged, or placed by an earlier commit."""
-    # In this order, a file that is being moved is seen at least once.
-    sizes = job.sizes_under(job.work_name()) | job.sizes_under(DATA) | job.sizes_under(REJECTED)
-    prefix = job.work_name(RECEIPTS, "")
-    names = sorted(name for name in sizes if name.startswith(prefix) and name.endswith(".json"))
-    stored = in_threads(job.storage.read, map(job.path, names))
+def list_stubs(job: Job) -> list[Stub]:
+    names = map(_NAME.search, job.sizes_under(job.work_name(RECEIPTS)))
+    return sorted(Stub(*map(int, name.groups())) for name in names if name)
 
-    def is_backed(receipt: Receipt) -> bool:
-        return (receipt.statistics is None or receipt.statistics in sizes) and all(
-            sizes.get(file.path, sizes.get(published)) == file.bytes
-            for folder in (DATA, REJECTED)
-            for file, published in placements(job, receipt, folder)
+
+def is_sound(job: Job, unit: Unit, stub: Stub) -> bool:
+    """Whether the receipt and all its files are whole: still staged, or placed by a commit."""
+    if (stored := job.find(stub.name(job))) is None:
+        return False
+    receipt = Receipt.model_validate_json(stored)
+    return (
+        receipt.is_for(job, unit)
+        and (receipt.state is None or _holds(job, receipt.state.path, receipt.state))
+        # In this order, a file that is being moved is seen at least once.
+        and all(
+            _holds(job, file.path, file) or _holds(job, name, file)
+            for file, name in receipt.placements(job)
         )
+    )
 
-    return list(filter(is_backed, map(Receipt.model_validate_json, stored)))
+
+def _holds(job: Job, name: str, file: File) -> bool:
+    entry = job.storage.stat(job.path(name))
+    if entry is None or entry.size != file.bytes:
+        return False
+    try:  # A disk can keep a file's size and lose its bytes. An object store cannot.
+        return is_remote(entry.path) or stored_checksum(job.storage, entry.path) == file.crc32c
+    except FileNotFoundError:
+        return False

@@ -1,4 +1,9 @@
-"""`_refused.json`: the counts and reasons of a run that was over a budget."""
+"""`_refused.json`: the counts and reasons of a run that failed a check."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import ValidationError
 
 from seqbeam.transforms.dataset.manifest import REFUSED, Manifest
 from seqbeam.transforms.runs.job import Job
@@ -10,18 +15,28 @@ class Refusal(Manifest):
     launch: str
     refusals: list[str]
 
-
-def write_refusal(job: Job, manifest: Manifest, refusals: list[str]) -> None:
-    unpublished = manifest.model_copy(update={"files": [], "other_files": []})
-    refusal = Refusal(launch=job.launch, refusals=refusals, **dict(unpublished))
-    staged = job.work_path(REFUSED)
-    job.storage.write(staged, refusal.model_dump_json(indent=1).encode() + b"\n")
-    job.storage.move([(staged, job.path(REFUSED))])
+    @classmethod
+    def of(
+        cls, manifest: Manifest, launch: str, refusals: list[str], staged: Mapping[str, str]
+    ) -> Self:
+        """`staged` tells where those parts stay that are not put in their place."""
+        rejects = [
+            part.model_copy(update={"path": staged.get(part.path, part.path)})
+            for part in manifest.rejected_files
+        ]
+        unpublished: dict[str, Any] = {
+            "files": [],
+            "other_files": [],
+            "other_crc32c": {},
+            "rejected_files": rejects,
+        }
+        return cls(launch=launch, refusals=refusals, **dict(manifest) | unpublished)
 
 
 def read_refusal(job: Job) -> Refusal | None:
     """The refusal of this very launch, if there was one."""
-    if job.storage.stat(job.path(REFUSED)) is None:
+    try:
+        refusal = Refusal.model_validate_json(job.storage.read(job.path(REFUSED)))
+    except (FileNotFoundError, ValidationError):
         return None
-    refusal = Refusal.model_validate_json(job.storage.read(job.path(REFUSED)))
     return refusal if refusal.launch == job.launch else None

@@ -1,15 +1,9 @@
 """Adds up the winning receipts into a manifest. Beam's metrics would count retries twice."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-
-import google_crc32c
+from collections import Counter
 
 from seqbeam.transforms.dataset.manifest import (
-    DATA,
     REJECTED,
-    SCHEMA,
-    STATISTICS_FILES,
     Damaged,
     File,
     Input,
@@ -20,79 +14,108 @@ from seqbeam.transforms.dataset.manifest import (
     Units,
     ledger_fault,
 )
-from seqbeam.transforms.records.shards import Shard
-from seqbeam.transforms.runs.job import WORK_SCHEMA, Job
+from seqbeam.transforms.records.units import Range, Unit
+from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.runs.plan import Plan
-from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, Receipt, Tally, placements
+from seqbeam.transforms.runs.receipts import MAX_UNKNOWN_FEATURES, RangeLedger, Receipt
+
+_SUMMED = [name for name in RangeLedger.model_fields if name not in ("compression", "rows")]
 
 
-def add_up(job: Job, plan: Plan, winners: Sequence[Receipt]) -> Manifest:
-    inputs = _inputs(plan, winners)
-    reasons: Counter[str] = Counter()
-    examples: dict[str, RejectExample] = {}
-    unknown: set[str] = set()
-    empty = winners[0].empty_features
-    for receipt in winners:
-        reasons.update(receipt.rejected_by_reason)
-        examples = receipt.reject_examples | examples
-        unknown = set(sorted(unknown.union(receipt.unknown_features))[:MAX_UNKNOWN_FEATURES])
-        still_empty = set(receipt.empty_features)
-        empty = [key for key in empty if key in still_empty]
-    spans = reasons.pop("damaged", 0)
-    read = sum(shard.records for shard in inputs)
-    return Manifest(
-        run=job.run,
-        trial=job.settings.limit_shards is not None,
-        records=Records(read=read, written=read - reasons.total(), rejected=reasons.total()),
-        rejected_by_reason=dict(sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))),
-        reject_examples=dict(sorted(examples.items())),
-        damaged=Damaged(
-            spans=spans,
-            bytes=sum(shard.damaged_bytes for shard in inputs),
-            charged_bytes=sum(receipt.charged_bytes for receipt in winners),
-        ),
-        inputs=inputs,
-        skipped=[Skipped(path=path, reason=reason) for path, reason in plan.skipped.items()],
-        files=_published(job, winners, DATA),
-        rejected_files=_published(job, winners, REJECTED),
-        other_files=[SCHEMA, *(STATISTICS_FILES if job.settings.statistics else ())],
-        schema_crc32c=google_crc32c.value(job.storage.read(job.work_path(WORK_SCHEMA))),
-        growth_bytes=sum(receipt.growth_bytes for receipt in winners),
-        units=Units(
-            total=len(winners),
-            reused=sum(receipt.launch != job.launch for receipt in winners),
-            redone=sum(receipt.was_redone for receipt in winners),
-            by_worker=Counter(receipt.worker for receipt in winners),
-        ),
-        unknown_features=sorted(unknown),
-        empty_features=empty,
-    )
+class Totals:
+    """Takes the receipts one by one, in input order, and keeps none."""
 
+    def __init__(self, job: Job, plan: Plan) -> None:
+        self.files: list[File] = []
+        self.sources: dict[str, str] = {}  # Where each part is staged.
+        self._job, self._plan = job, plan
+        self._rejected_files: list[File] = []
+        self._inputs: list[Input] = []
+        self._reasons: Counter[str] = Counter()
+        self._workers: Counter[str] = Counter()
+        self._examples: dict[str, RejectExample] = {}
+        self._unknown: list[str] = []
+        self._empty: list[str] = []
+        self._charged_bytes = self._growth_bytes = self._reused = self._redone = 0
 
-def _published(job: Job, winners: Sequence[Receipt], folder: str) -> list[File]:
-    return [
-        file.model_copy(update={"path": name})
-        for receipt in winners
-        for file, name in placements(job, receipt, folder)
-    ]
+    def add(self, unit: Unit, receipt: Receipt) -> None:
+        if not receipt.is_for(self._job, unit):
+            raise _bug(f"the receipt of unit {unit.number} belongs to another plan")
+        account = receipt.account
+        for part, ledger in zip(unit.ranges, account.ledgers, strict=True):
+            self._add_range(part, ledger)
+        self.add_parts(receipt)
+        self._reasons.update(account.rejected_by_reason)
+        self._examples = account.reject_examples | self._examples
+        if account.unknown_features != self._unknown:
+            unknown = {*self._unknown, *account.unknown_features}
+            self._unknown = sorted(unknown)[:MAX_UNKNOWN_FEATURES]
+        still_empty = set(account.empty_features)
+        self._empty = [
+            key
+            for key in (self._empty if unit.number else account.empty_features)
+            if key in still_empty
+        ]
+        self._charged_bytes += account.charged_bytes
+        self._growth_bytes += account.growth_bytes
+        self._reused += receipt.launch != self._job.launch
+        self._redone += receipt.was_redone
+        self._workers[receipt.worker] += 1
 
+    def add_parts(self, receipt: Receipt) -> None:
+        for file, name in receipt.placements(self._job):
+            self.sources[name] = file.path
+            files = self._rejected_files if name.startswith(REJECTED) else self.files
+            files.append(file.model_copy(update={"path": name}))
 
-def _inputs(plan: Plan, winners: Sequence[Receipt]) -> list[Input]:
-    by_shard: dict[Shard, list[Tally]] = defaultdict(list)
-    for unit, receipt in zip(plan.units, winners, strict=True):
-        for part, tally in zip(unit.ranges, receipt.tallies, strict=True):
-            by_shard[part.shard].append(tally)
-    summed = [name for name in Tally.model_fields if name != "compression"]
-    inputs = [
-        Input(
-            path=shard.path,
-            bytes=shard.size,
-            compression=tallies[0].compression,
-            **{name: sum(getattr(tally, name) for tally in tallies) for name in summed},
+    def _add_range(self, part: Range, ledger: RangeLedger) -> None:
+        sums = {name: getattr(ledger, name) for name in _SUMMED}
+        compression = ledger.compression
+        if part.start:
+            begun = self._inputs.pop()
+            sums = {name: count + getattr(begun, name) for name, count in sums.items()}
+            compression = begun.compression
+        shard = Input(part.shard.path, part.shard.size, compression, **sums, rows=ledger.rows)
+        if part.stop == part.shard.size and (fault := ledger_fault(shard)):
+            raise _bug(fault)
+        self._inputs.append(shard)
+
+    def manifest(self) -> Manifest:
+        """With no side files yet, since some of them are made from it."""
+        job, reasons = self._job, self._reasons.copy()
+        spans = reasons.pop("damaged", 0)
+        read = sum(shard.records for shard in self._inputs)
+        return Manifest(
+            run=job.run,
+            decoder=job.read_decoder() if job.decoder else None,
+            trial=job.settings.limit_shards is not None,
+            records=Records(read=read, written=read - reasons.total(), rejected=reasons.total()),
+            rejected_by_reason=dict(sorted(reasons.items(), key=lambda pair: (-pair[1], pair[0]))),
+            reject_examples=dict(sorted(self._examples.items())),
+            damaged=Damaged(
+                spans=spans,
+                bytes=sum(shard.damaged_bytes for shard in self._inputs),
+                charged_bytes=self._charged_bytes,
+            ),
+            inputs=self._inputs,
+            skipped=[Skipped(path=path, reason=why) for path, why in self._plan.skipped.items()],
+            files=self.files,
+            rejected_files=self._rejected_files,
+            other_files=[],
+            schema_crc32c=0,
+            growth_bytes=self._growth_bytes,
+            units=Units(
+                total=job.unit_count,
+                reused=self._reused,
+                redone=self._redone,
+                by_worker=self._workers,
+                plan=job.plan,
+                launch=job.launch,
+            ),
+            unknown_features=self._unknown,
+            empty_features=self._empty,
         )
-        for shard, tallies in by_shard.items()
-    ]
-    for shard in inputs:
-        if fault := ledger_fault(shard):
-            raise RuntimeError(f"{fault}. This is a bug in seqbeam; nothing was published.")
-    return inputs
+
+
+def _bug(fault: str) -> RuntimeError:
+    return RuntimeError(f"{fault}. This is a bug in seqbeam; nothing was published.")

@@ -18,30 +18,11 @@ PARAMETERS = {
     p["name"]: p for p in json.loads((FOLDER / "metadata.json").read_text())["parameters"]
 }
 LAUNCHER = runpy.run_path(str(FOLDER / "launcher.py"))
-FLAGS = {
-    action.dest: action
-    for action in parse._flags()._actions
-    if action.dest not in ("help", "json", "verbose")  # These only change what is printed.
-}
 
 
-def test_every_flag_is_a_parameter():
-    assert set(PARAMETERS) == {*FLAGS, "sdk_container_image"}
+def test_a_launcher_that_leaves_needs_a_schema_and_an_image():
     required = {name for name, parameter in PARAMETERS.items() if not parameter.get("isOptional")}
-    # A launcher that leaves cannot infer a schema.
-    assert required == {n for n, f in FLAGS.items() if f.required} | {
-        "schema",
-        "sdk_container_image",
-    }
-
-
-def test_choices_and_switches_are_those_of_the_flags():
-    switches = {name for name, flag in FLAGS.items() if flag.nargs == 0}
-    assert set(LAUNCHER["SWITCHES"]) == {f"--{name}" for name in switches}
-    assert {name for name, p in PARAMETERS.items() if p["paramType"] == "BOOLEAN"} == switches
-    for name, flag in FLAGS.items():
-        if flag.choices:
-            assert PARAMETERS[name]["regexes"] == [f"^({'|'.join(flag.choices)})$"]
+    assert required == {"input", "output", "schema", "sdk_container_image"}
 
 
 def test_the_launcher_turns_parameters_into_flags():
@@ -72,8 +53,7 @@ def documented(start):
 
 def test_the_documented_submission_has_only_flags_that_exist(shell):
     ((_, _, *arguments),) = shell(documented("seqbeam parse"))
-    flags = parse._flags()
-    options = read_options(flags.read(arguments)[1], flags.names)
+    options = read_options(parse.main.command_line.keywords(arguments)["beam_options"], [])
     assert options.get_all_options()["runner"] == "DataflowRunner"
 
 

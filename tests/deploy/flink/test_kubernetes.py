@@ -22,10 +22,9 @@ CLUSTER, POLICY, JOB = (
 
 def test_the_jobs_flags_lead_to_the_cluster_and_its_pool(monkeypatch):
     monkeypatch.setattr(flink, "prepare", lambda *_: None)  # It would call the cluster.
-    parser = parse._flags()
-    flags, beam_arguments = parser.read(LAUNCHER["args"])
-    launcher = Launcher(beam_arguments, parser.names)
-    launcher.prepare(flags.output, flags.input)
+    keywords = parse.main.command_line.keywords(LAUNCHER["args"])
+    launcher = Launcher(keywords["beam_options"], keywords)
+    launcher.prepare(keywords["output"], keywords["input"])
 
     pool = launcher.options.view_as(PortableOptions).environment_config
     assert pool == f"localhost:{POOL['readinessProbe']['tcpSocket']['port']}"

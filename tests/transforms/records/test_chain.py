@@ -11,7 +11,7 @@ from seqbeam.transforms.records.units import (
     Unit,
     cut_units,
     default_unit_bytes,
-    splittable_shards,
+    plain_shards,
 )
 from seqbeam.transforms.storage.schemes import storage_for
 from tests.records import frames, header
@@ -72,7 +72,7 @@ def test_every_unit_size_gives_the_same_across_many_shards(tmp_path):
     whole = read_in_units(cut_units(shards, 1 << 20, set()))
     assert [item for path, _, item in whole if path.endswith("nested")][::3] == [b"one", b"last"]
     for unit_bytes in range(1, 220):
-        units = cut_units(shards, unit_bytes, splittable_shards(shards, unit_bytes, storage_for))
+        units = cut_units(shards, unit_bytes, plain_shards(shards, storage_for))
         assert read_in_units(units) == whole
 
 
@@ -89,9 +89,8 @@ def test_sound_ranges_are_never_redone(tmp_path):
     assert chain.misjoined(units, map(attempt, units)) == []
 
 
-def test_small_shards_share_a_unit_and_are_not_opened(tmp_path):
+def test_small_shards_share_a_unit(tmp_path):
     shards = shards_of(tmp_path, {f"{index:02d}": bytes(10) for index in range(20)})
-    assert splittable_shards(shards, 50, storage_of=None) == set()
     assert [unit.size for unit in cut_units(shards, 50, set())] == [50] * 4
 
 

@@ -1,9 +1,24 @@
-"""How much may be rejected or damaged in an output that still publishes."""
+"""What a result must pass before it is published, and the budgets, which are the first check."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Protocol
 
 from seqbeam.transforms.dataset.manifest import Manifest
+
+SideFile = Callable[[str], bytes]  # From the name of a file beside the parts to its content.
+
+
+class Check(Protocol):
+    """It travels to the workers. It also judges a finished output again, at each rerun."""
+
+    def refusals(self, manifest: Manifest, side_file: SideFile) -> list[str]:
+        """Why the output may not be published, each with the flag that would allow it."""
+
+
+def refusals_of(checks: Iterable[Check], manifest: Manifest, side_file: SideFile) -> list[str]:
+    return [refusal for check in checks for refusal in check.refusals(manifest, side_file)]
 
 
 @dataclass(frozen=True)
@@ -30,8 +45,7 @@ class Budgets:
     max_damaged_bytes: Budget = Budget()
     min_records: int = 0
 
-    def refusals(self, manifest: Manifest) -> list[str]:
-        """Why the output may not be published, each with the flag that would allow it."""
+    def refusals(self, manifest: Manifest, side_file: SideFile) -> list[str]:
         records, damaged = manifest.records, manifest.damaged.charged_bytes
         all_bytes = sum(shard.uncompressed_bytes + shard.unread_bytes for shard in manifest.inputs)
         refusals = []

@@ -1,0 +1,90 @@
+"""The flags that several commands share."""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated, TypeAlias, TypedDict
+
+from seqbeam.pipelines.cli import values
+from seqbeam.pipelines.cli.flags import Flag
+from seqbeam.schemas.model import Schema
+from seqbeam.transforms.parsing.decoders.choice import DECODER_CHOICES, DecoderChoice
+
+PathName: TypeAlias = str | os.PathLike[str]
+Amount: TypeAlias = int | str  # As 1000, "1e6", "64MB" or "64MiB".
+
+Shards: TypeAlias = Annotated[
+    PathName | Sequence[PathName],
+    Flag(
+        "The TFRecords to read: a file, a folder, a glob, or name@N for a numbered series.",
+        values.path,
+        "PATH",
+        is_repeated=True,
+    ),
+]
+OutputFolder: TypeAlias = Annotated[PathName, Flag("The folder to publish in.", values.path, "DIR")]
+Environment: TypeAlias = Annotated[
+    str | None, Flag("Keep only the features of this environment of a TFMD schema.", str, "NAME")
+]
+
+
+def schema_flag(when_absent: str) -> Flag:
+    text = f"The schema to check against, in YAML, TFMD or TFDS form. Without it, {when_absent}."
+    return Flag(text, values.path, "FILE", takes=(Schema,))
+
+
+class UnitFlags(TypedDict, total=False):
+    unit_bytes: Annotated[
+        Amount | None,
+        Flag(
+            "The input bytes in a unit of work. By default each worker gets four units or more, "
+            "of 4 MiB to 1 GiB.",
+            values.positive,
+        ),
+    ]
+
+
+class ReadingFlags(UnitFlags, total=False):
+    """Of a command that reads all its TFRecords."""
+
+    decoder: Annotated[
+        DecoderChoice,
+        Flag(
+            "What decodes the records: the compiled decoder, TensorFlow's native op, or the "
+            "faster one that the workers can load.",
+            choices=DECODER_CHOICES,
+            default="auto",
+        ),
+    ]
+    max_record_bytes: Annotated[
+        Amount,
+        Flag(
+            "Reject a larger record without holding it in memory. At most 1GiB.",
+            values.record_size,
+            default="256MiB",
+        ),
+    ]
+    limit_shards: Annotated[
+        int | None, Flag("Make a trial run on this many of the first shards.", values.positive)
+    ]
+    allow_missing_shards: Annotated[
+        bool, Flag("Go on despite a gap in a series such as -00003-of-00010.")
+    ]
+
+
+class PublishingFlags(UnitFlags, total=False):
+    """Of a command that writes an output folder."""
+
+    environment: Environment
+    max_rejected: Annotated[
+        Amount,
+        Flag(
+            "Publish only if at most this many records, or this share of them, are rejected.",
+            values.budget,
+            "N|P%",
+            default=0,
+        ),
+    ]
+    overwrite: Annotated[bool, Flag("Replace an earlier output that is different or damaged.")]
+    force: Annotated[
+        bool, Flag("Write the output again even if it is up to date. Implies --overwrite.")
+    ]

@@ -1,0 +1,61 @@
+"""A command as the whole life of a process, which starts and ends quickly and quietly.
+
+All that changes the process is here, so that no Python call does.
+"""
+
+import atexit
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.cli.command import FAILED
+from seqbeam.pipelines.runners import host
+
+_NATIVE_LOG_TAIL_BYTES = 4000
+
+
+def run_process(
+    main: Callable[[Sequence[str]], int], arguments: Sequence[str] | None = None
+) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # A scheduler's SIGTERM is a Ctrl-C; so is SIGINT, which a shell ignores for background jobs.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    host.own_process(is_local=not any(word.startswith("--runner") for word in arguments))
+    with tempfile.TemporaryFile() as native_log:
+        if "--verbose" in arguments:
+            logging.basicConfig(level=logging.INFO)
+        else:
+            _silence_libraries(native_log.fileno())
+        try:
+            status = main(arguments)
+        except SystemExit as stop:
+            status = int(stop.code or 0)
+        except Exception:
+            traceback.print_exc()
+            status = FAILED
+        if status == FAILED:
+            native_log.seek(max(0, native_log.seek(0, os.SEEK_END) - _NATIVE_LOG_TAIL_BYTES))
+            terminal.library_log(native_log.read().decode(errors="replace"))
+    try:
+        atexit._run_exitfuncs()
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    finally:
+        # Tearing TensorFlow down takes a second, and after Ctrl-C worker threads would carry on.
+        os._exit(status)
+
+
+def _silence_libraries(log: int) -> None:
+    """TensorFlow and gRPC write to descriptor 2 whatever they are told, so it goes to `log`."""
+    host.quieten_libraries()
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(log, 2)
+    faulthandler.enable(sys.stderr)

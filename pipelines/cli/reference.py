@@ -1,0 +1,83 @@
+"""Writes what follows from the flags: docs/reference.md, and the parameters of Dataflow's template.
+
+Run `python -m seqbeam.pipelines.cli.reference` in a clone after changing a flag.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seqbeam.pipelines.cli.arguments import help_text, purpose
+from seqbeam.pipelines.cli.commands import COMMANDS
+from seqbeam.pipelines.cli.flags import Flag, flags_of
+from seqbeam.pipelines.parse import parse
+
+_INTRODUCTION = """\
+# Command reference
+
+`seqbeam NAME` and `python -m pipelines.NAME` are the same command. Where it is also a
+[Python call](python.md), each flag is a keyword of the same name. A size or a count may be written
+as `1000`, `1e6`, `64MB` or `64MiB`.
+
+Any other flag is taken for a Beam pipeline option, and an unknown one is an error with a
+suggestion. A portable runner's job server knows more flags than Python does, so there it passes
+with a warning, unless it is a near miss of one below.
+
+| exit status | meaning | Python raises |
+| --- | --- | --- |
+| 0 | Done, or submitted where the runner was told not to wait. | |
+| 1 | The run failed. Run it again to resume. | `RunError` |
+| 2 | Wrong flags, schema, input or output. | `UsageError`, `SchemaError` |
+| 3 | The data is at fault: over a budget, or unlike its manifest. | `DataError` |
+| 130 | Interrupted by Ctrl-C or SIGTERM. Run it again to resume. | `KeyboardInterrupt` |
+"""
+_IN_A_BUCKET = ("input", "output", "schema")  # A template's launcher leaves, so it cannot infer.
+_NOT_IN_A_TEMPLATE = ("map", "map_schema")  # Its image does not hold the user's code.
+_IMAGE = {
+    "name": "sdk_container_image",
+    "label": "Worker image",
+    "helpText": "The worker image that was built with this template.",
+    "paramType": "TEXT",
+}
+
+
+def generated_files() -> dict[str, str]:
+    flags = {name: flag for name, flag in flags_of(parse).items() if name not in _NOT_IN_A_TEMPLATE}
+    metadata = {
+        "name": "seqbeam parse",
+        "description": purpose(parse),
+        "streaming": False,
+        "parameters": [*(_parameter(name, flag) for name, flag in flags.items()), _IMAGE],
+    }
+    return {
+        "docs/reference.md": "\n".join([_INTRODUCTION, *map(_section, COMMANDS)]),
+        "deploy/dataflow/metadata.json": json.dumps(metadata, indent=2) + "\n",
+    }
+
+
+def _section(name: str) -> str:
+    line = COMMANDS[name].command_line
+    rows = [f"## {name}", "", str(line.description), "", "| flag | meaning |", "| --- | --- |"]
+    for key, flag in line.flags.items():
+        value = "" if flag.is_switch else f" {'|'.join(flag.choices) or flag.metavar}"
+        required = " Required." * (flag.is_required or flag.is_required_by_command)
+        cells = (f"`--{key}{value}`", help_text(flag) + required)
+        rows.append(f"| {' | '.join(cell.replace('|', chr(92) + '|') for cell in cells)} |")
+    return "\n".join(rows) + "\n"
+
+
+def _parameter(name: str, flag: Flag) -> dict[str, Any]:
+    label = name.replace("_", " ").capitalize()
+    text = help_text(replace(flag, is_repeated=False))
+    fields: dict[str, Any] = {"name": name, "label": label, "helpText": text}
+    if name in _IN_A_BUCKET:
+        return fields | {"regexes": ["^(gs|s3)://[^\\n\\r]+$"], "paramType": "TEXT"}
+    if choices := ("true", "false") if flag.is_switch else flag.choices:
+        fields["regexes"] = [f"^({'|'.join(choices)})$"]
+    return fields | {"isOptional": True, "paramType": "BOOLEAN" if flag.is_switch else "TEXT"}
+
+
+if __name__ == "__main__":
+    for path, content in generated_files().items():
+        Path(path).write_text(content, "utf-8")

@@ -1,0 +1,121 @@
+"""Whether a run may use an output folder, given what it already holds."""
+
+import json
+import logging
+
+from seqbeam.transforms.dataset import verify
+from seqbeam.transforms.dataset.manifest import (
+    DATA,
+    REJECTED,
+    SCHEMA,
+    STATISTICS_FILES,
+    WORK,
+    Manifest,
+    Run,
+    has_own_schema,
+)
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.runs import folder
+from seqbeam.transforms.runs.identity import contrast
+from seqbeam.transforms.runs.job import Job
+
+_log = logging.getLogger("seqbeam")
+
+
+def check_folders(job: Job) -> None:
+    if job.storage.stat(job.output):
+        raise UsageError(f"--output {job.output} is a file. Name a folder.")
+    for name in (DATA, REJECTED, WORK):
+        if job.storage.stat(job.path(name)):
+            raise UsageError(
+                f"{job.path(name)} is a file, and the output needs that name for a folder. Move "
+                "it away, or use another --output."
+            )
+    strays = [name for name in folder.part_sizes(job) if not folder.OWN_PART.fullmatch(name)]
+    if visible := sorted(name for name in strays if "/." not in name):
+        _log.warning("%s is not seqbeam's. It stays, and readers see it.", job.path(visible[0]))
+
+
+def is_whole(job: Job, manifest: Manifest, may_read: bool) -> bool:
+    """Of this run's own finished output. One that is not whole needs `overwrite`.
+
+    With that and `may_read`, an output counts as whole only if the checksums of its parts hold.
+    """
+    storage, sizes = job.storage, folder.part_sizes(job)
+    listed = {part.path: part.bytes for part in manifest.files + manifest.rejected_files}
+    faults = [
+        f"{n} is missing or has changed" for n, size in listed.items() if sizes.get(n) != size
+    ]
+    faults += map(verify.stray, filter(folder.OWN_PART.fullmatch, sizes.keys() - listed.keys()))
+    faults += verify.side_file_faults(storage, job.output, manifest) + verify.sum_faults(manifest)
+    if faults and not job.overwrite:
+        raise UsageError(
+            f"{job.output} is no longer as it was published: {faults[0]}. Pass --overwrite to "
+            "write it again."
+        )
+    reads_parts = job.overwrite and may_read
+    return not (faults or (reads_parts and verify.part_faults(storage, job.output, manifest)))
+
+
+def admit(job: Job, manifest: Manifest | None) -> None:
+    """For a run that has work to do. Raises unless the folder is its to use."""
+    check_replaceable(job, manifest)
+    if manifest is None and not job.overwrite and (remains := _remains_of_others(job)):
+        raise _taken(job, remains)
+    _check_no_foreign_file_is_replaced(job, manifest)
+    check_writable(job)
+
+
+def check_replaceable(job: Job, manifest: Manifest | None) -> None:
+    if manifest and not job.overwrite:
+        raise _taken(job, f"the output of a run with {contrast(manifest.run, job.run)}")
+
+
+def check_writable(job: Job) -> None:
+    probe = f"{WORK}/{job.run.identity}.{job.launch}"
+    try:
+        job.store(probe, b"")
+        job.delete(probe)
+        job.storage.prune(job.path(WORK))
+    except OSError as error:
+        raise UsageError(
+            f"cannot write to --output {job.output}: {error.strerror or error}. Mend that, or use "
+            "another folder."
+        ) from None
+
+
+def _taken(job: Job, content: str) -> UsageError:
+    return UsageError(
+        f"{job.output} holds {content}. Pass --overwrite to replace it, or use another folder."
+    )
+
+
+def _remains_of_others(job: Job) -> str | None:
+    plans = sorted(folder.open_plans(folder.work_files(job)))
+    if any(plan.startswith(job.run.identity) for plan in plans):
+        return None
+    if plans:
+        return f"unfinished work of {_describe(job, plans[0])}"
+    if any(f"-{job.run.identity[:8]}-" not in name for name in folder.own_parts(job)):
+        return "parts of another run"
+    return None
+
+
+def _describe(job: Job, plan: str) -> str:
+    try:  # Whatever its work version.
+        fields = json.loads(job.storage.read(job.path(WORK, plan, folder.PLAN)))
+        run = Run.model_validate(fields.get("content", fields)["run"])
+    except (AttributeError, FileNotFoundError, KeyError, ValueError):
+        return "another run"
+    return f"a run with {contrast(run, job.run)}"
+
+
+def _check_no_foreign_file_is_replaced(job: Job, manifest: Manifest | None) -> None:
+    if manifest is None and (has_own_schema(job.storage, job.output) or folder.work_files(job)):
+        return
+    for name in (SCHEMA, *(STATISTICS_FILES if job.settings.statistics else ())):
+        if job.storage.stat(job.path(name)) and not (manifest and name in manifest.other_files):
+            raise UsageError(
+                f"{job.path(name)} was not written by seqbeam, and this run would replace it. "
+                "Move it away, or use another folder."
+            )
