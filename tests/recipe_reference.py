@@ -1,0 +1,262 @@
+"""Every operation in plain Python, on rows as dicts, with none of the product's code.
+
+A column is described as (type, steps, shape): whether it is a feature list, and a step's shape.
+"""
+
+import math
+import statistics
+from collections import Counter
+from typing import NamedTuple
+
+import farmhash
+import numpy as np
+
+
+class Kind(NamedTuple):
+    type: str
+    is_list: bool
+    shape: tuple = ()
+
+
+class RejectedError(Exception):
+    pass
+
+
+def fingerprint(value):
+    return farmhash.fingerprint64(value if isinstance(value, bytes) else str(value).encode())
+
+
+def each(function, value):
+    if isinstance(value, list):
+        return [each(function, item) for item in value]
+    return None if value is None else function(value)
+
+
+def leaves(value):
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list) else [value]
+
+
+def rounded(number, type_name="float32"):
+    with np.errstate(over="ignore"):
+        return np.dtype(type_name).type(number).item() if "float" in type_name else number
+
+
+def check(is_fine):
+    if not is_fine:
+        raise RejectedError
+
+
+def vocabulary(seen, kind, top_k=None, min_count=1, oov_buckets=1, values=None):
+    counts = Counter(seen)
+
+    def rank(value):
+        return counts[value], value.encode() if isinstance(value, str) else value
+
+    ranked = sorted((v for v in counts if counts[v] >= min_count), key=rank, reverse=True)
+    ids = {value: 1 + oov_buckets + i for i, value in enumerate(values or ranked[:top_k])}
+    return "int64", lambda value: ids.get(value, 1 + fingerprint(value) % oov_buckets)
+
+
+def hash_(seen, kind, buckets):
+    return "int64", lambda value: fingerprint(value) % buckets
+
+
+def finite(seen):
+    return [float(number) for number in seen if math.isfinite(number)] or [0.0]
+
+
+def standardize(seen, kind):
+    mean, std = statistics.mean(finite(seen)), statistics.pstdev(finite(seen))
+    return "float32", lambda x: rounded((float(x) - mean) / (std or 1))
+
+
+def min_max(seen, kind):
+    low, high = min(finite(seen)), max(finite(seen))
+    if low == high:
+        return "float32", lambda x: x if x != x else 0.0
+    return "float32", lambda x: rounded((float(x) - low) / (high - low))
+
+
+def bucketize(seen, kind, boundaries=(), buckets=None):
+    if buckets and (ranked := sorted(x for x in seen if math.isfinite(x))):
+        boundaries = {ranked[len(ranked) * i // buckets] for i in range(1, buckets)}
+    return "int64", lambda x: sum(rounded(boundary, kind.type) <= x for boundary in boundaries)
+
+
+def log1p(seen, kind):
+    return "float32", lambda x: check(not x <= -1) or rounded(math.log1p(x))
+
+
+def linear(seen, kind, times=1, plus=0):
+    return "float32", lambda x: rounded(float(x) * times + plus)
+
+
+def clip(seen, kind, **bounds):
+    low, high = bounds.get("min", -math.inf), bounds.get("max", math.inf)
+    result = "float32" if "float" in kind.type else kind.type
+    return result, lambda x: x if x != x else rounded(min(max(x, low), high), result)
+
+
+def cast(seen, kind, type):
+    def convert(x):
+        if type in ("string", "bytes"):
+            raw = x if isinstance(x, bytes) else str(x).encode()
+            check(type == "bytes" or raw.decode(errors="replace").encode() == raw)
+            return raw if type == "bytes" else raw.decode()
+        if "float" in type:
+            result = rounded(x, type)
+            check(math.isinf(result) == math.isinf(x) if isinstance(x, float) else result == x)
+            return result
+        check(math.isfinite(x) and x == int(x) and np.iinfo(type).min <= x <= np.iinfo(type).max)
+        return int(x)
+
+    return type, convert
+
+
+ON_VALUES = {f.__name__.rstrip("_"): f for f in (vocabulary, hash_, standardize, min_max)}
+ON_VALUES |= {f.__name__: f for f in (bucketize, log1p, linear, clip, cast)}
+
+
+def meets(item, kind, **rules):
+    low, high = (rounded(rules[k], kind.type) if k in rules else None for k in ("min", "max"))
+    return all(
+        x is not None
+        and (low is None or x >= low)
+        and (high is None or x <= high)
+        and ("values" not in rules or x in [rounded(v, kind.type) for v in rules["values"]])
+        for x in leaves(item)
+    )
+
+
+def difference(now, before, is_first):
+    if now is None or before is None:
+        return None
+    if isinstance(now, list):
+        return [difference(*pair, is_first) for pair in zip(now, before, strict=True)]
+    if isinstance(now, float):
+        return 0.0 if is_first and now == now else rounded(now - before)
+    check(-(2**63) <= now - before < 2**63)
+    return now - before
+
+
+def multi_hot(value, depth, size):
+    if value is None:
+        return None
+    if depth > 1:
+        return [multi_hot(item, depth - 1, size) for item in value]
+    ids = {x for x in leaves(value) if x is not None}
+    check(ids <= set(range(size)))
+    return [int(x in ids) for x in range(size)]
+
+
+def step_choices(name, settings, keys, kind):
+    """The positions of the steps of each row that comes of a row with these keys."""
+    everything, size = range(len(keys)), settings.get("steps")
+    if name == "window":
+        windows, start = [everything[:size]], 0
+        while start + size < len(keys) and (start := start + settings["stride"]) < len(keys):
+            windows.append(everything[start : start + size])
+        return windows
+    if name == "sort_steps":
+        ranks = [(2, 0) if x is None else (1, 0) if x != x else (0, x) for x in keys]
+        return [sorted(everything, key=ranks.__getitem__)]
+    if name == "filter_steps":
+        return [[i for i in everything if meets(keys[i], kind, **settings)]]
+    return [
+        everything[:-1]
+        if name == "next"
+        else everything[:size]
+        if name == "first"
+        else everything[-size:]
+    ]
+
+
+def on_steps(name, settings, kinds, may_be_absent):
+    group = settings.get("columns") or [n for n, kind in kinds.items() if kind.is_list]
+    key = settings.get("column") or settings.get("by")
+    if name == "next":
+        kinds[settings["as"]] = kinds[key]
+    kind, absent = kinds.get(key), set(may_be_absent)
+
+    def rows_of(row):
+        steps = max(len(row[n]) for n in group)
+        check(all(len(row[n]) == steps or (not row[n] and n in absent) for n in group))
+        rows = []
+        for chosen in step_choices(name, settings, row.get(key) or [None] * steps, kind):
+            rows.append(row | {n: [row[n][i] for i in chosen if row[n]] for n in group})
+            if name == "next":
+                rows[-1][settings["as"]] = [row[key][i + 1] for i in chosen if row[key]]
+        return rows
+
+    return rows_of
+
+
+def function_of(name, settings, kinds, fitting_rows, may_be_absent):
+    """From a row to the rows that come of it. `kinds` is brought up to date."""
+    if name in ("select", "drop"):
+        for column in [n for n in kinds if (n in settings) == (name == "drop")]:
+            del kinds[column]
+        kept = list(kinds)
+        return lambda row: [{n: row[n] for n in kept}]
+    if name in ("first", "last", "window", "next", "sort_steps", "filter_steps"):
+        return on_steps(name, settings, kinds, may_be_absent)
+    sources = settings.get("columns") or [settings["column"]]
+    source, result, kind = sources[0], settings.get("as", sources[0]), kinds[sources[0]]
+    rest = {k: v for k, v in settings.items() if k not in ("column", "columns", "as")}
+    if name == "filter":
+        steps = range(rest.pop("min_steps", 0), rest.pop("max_steps", 10**9) + 1)
+        return lambda row: (
+            [row] * (meets(row[source], kind, **rest) if rest else len(row[source]) in steps)
+        )
+    if name == "fill_null":
+        kinds[result], filling = kind, rounded(rest["value"], kind.type)
+        for size in reversed(kind.shape):
+            filling = [filling] * size
+
+        def fill(cell):
+            return filling if cell is None else cell
+
+        return lambda row: [
+            row | {result: list(map(fill, row[source])) if kind.is_list else fill(row[source])}
+        ]
+    if name == "difference":
+        kinds[result] = kind._replace(type="float32" if "float" in kind.type else "int64")
+
+        def gaps(items):
+            return [difference(x, items[max(i - 1, 0)], i == 0) for i, x in enumerate(items)]
+
+        return lambda row: [row | {result: gaps(row[source])}]
+    if name == "multi_hot":
+        size, depth = rest["size"], kind.is_list + len(kind.shape)
+        kinds[result] = Kind("uint8", kind.is_list and depth > 1, (*kind.shape[:-1], size))
+        return lambda row: [row | {result: multi_hot(row[source], depth, size)}]
+    seen = [x for row in fitting_rows for n in sources for x in leaves(row[n]) if x is not None]
+    type_name, convert = ON_VALUES[name](seen, kind, **rest)
+    pairs = {result: source} if "column" in settings else {n: n for n in sources}
+    kinds.update({new: kinds[old]._replace(type=type_name) for new, old in pairs.items()})
+    return lambda row: [row | {new: each(convert, row[old]) for new, old in pairs.items()}]
+
+
+def run(recipe, records, kinds, may_be_absent=()):
+    """Fits, and returns the rows, with `split` if there is one, and the rejected records."""
+    kinds, absent, shares = dict(kinds), set(may_be_absent), dict.fromkeys(range(len(records)))
+    if split := recipe.get("split"):
+        names = [name for name, share in split["shares"].items() for _ in range(share)]
+        shares = {i: names[fingerprint(r[split["by"]]) % len(names)] for i, r in enumerate(records)}
+    first_share = names[0] if split else None
+    rows = {index: [record] for index, record in enumerate(records)}
+    for operation in recipe["operations"]:
+        ((name, settings),) = operation.items()
+        fitting = [row for i, some in rows.items() if shares[i] == first_share for row in some]
+        function = function_of(name, settings, kinds, fitting, absent)
+        if "as" in settings and settings["column"] in absent:
+            absent.add(settings["as"])
+        for index in list(rows):
+            try:
+                rows[index] = [new for row in rows[index] for new in function(row)]
+            except RejectedError:
+                del rows[index]
+    flat = [
+        row | ({"split": shares[i]} if split else {}) for i, some in rows.items() for row in some
+    ]
+    return flat, sorted(set(shares) - set(rows))

@@ -1,0 +1,1 @@
+"""Recipes: how accepted records become training rows."""

@@ -1,0 +1,75 @@
+"""Rows on their way through a recipe, each of which knows the record that it came from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from seqbeam.schemas.model import Column
+from seqbeam.transforms.columns.cells import Cells, from_column
+from seqbeam.transforms.columns.verdicts import Reject
+from seqbeam.transforms.parsing.growth import MAX_RECORD_GROWTH
+
+_MAX_BATCH_GROWTH = 64 << 20
+
+
+class BatchTooLargeError(Exception):
+    """The records would grow too far together, and must be given in smaller batches."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    arrays: Mapping[str, pa.Array]
+    records: np.ndarray  # For each row, the position of its record in the batch. Ascending.
+    rejects: tuple[Reject, ...] = ()  # Those of the operation at work, by such a position.
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def cells(self, column: Column) -> Cells:
+        return from_column(self.arrays[column.name], column)
+
+    def with_arrays(self, arrays: Mapping[str, pa.Array]) -> "Rows":
+        return Rows({**self.arrays, **arrays}, self.records, self.rejects)
+
+    def where(self, is_kept: np.ndarray) -> "Rows":
+        if is_kept.all():
+            return self
+        mask = pa.array(is_kept)
+        arrays = {name: array.filter(mask) for name, array in self.arrays.items()}
+        return Rows(arrays, self.records[is_kept], self.rejects)
+
+    def rejecting(
+        self, rows: np.ndarray, reason: str, column: str | None, describe: Callable[[int], str]
+    ) -> "Rows":
+        """Without any row of the records of `rows`. `describe` is given an index into `rows`."""
+        if not len(rows):
+            return self
+        records, firsts = np.unique(self.records[rows], return_index=True)
+        rejects = (
+            Reject(record, reason, column, describe(first))
+            for record, first in zip(records.tolist(), firsts.tolist(), strict=True)
+        )
+        kept = self.where(~np.isin(self.records, records))
+        return replace(kept, rejects=(*self.rejects, *rejects))
+
+    def affording(self, growth: float, cure: str) -> "Rows":
+        """Call it before the rows grow by so many bytes. Rejects a record that alone is huge."""
+        if growth <= _MAX_BATCH_GROWTH:
+            return self
+        if self.records[0] != self.records[-1]:
+            raise BatchTooLargeError
+        if growth <= MAX_RECORD_GROWTH:
+            return self
+        problem = f"would give {growth:,.0f} bytes, and the limit is {MAX_RECORD_GROWTH:,}. {cure}"
+        return self.rejecting(np.zeros(1, np.int64), "too_large", None, lambda _: problem)
+
+
+def numbers_of(values: pa.Array) -> np.ndarray:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def shown(values: pa.Array, position: int) -> str:
+    value = values[int(position)].as_py()
+    return repr(value[:60] if isinstance(value, str | bytes) else value)
