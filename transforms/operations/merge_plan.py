@@ -1,0 +1,46 @@
+"""How the units' counts are merged: in rounds of tasks that each take a few files and a range of
+hashes. A task's input is bounded, and a round writes files by the byte, not by unit and range."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from seqbeam.transforms.operations.count_files import SLOTS
+
+ROUNDS = 3  # Enough for 262,144 files. Beyond that, the last round takes more at a time.
+FAN_IN = 64
+TASK_BYTES = 24 << 20
+
+
+class Stretch(NamedTuple):
+    """A file with the counts of some units, for the slots from `low` up to `high`."""
+
+    name: str
+    size: int
+    layer: int  # The stretches of a layer are of the same units, and cover every slot once.
+    low: int = 0
+    high: int = SLOTS
+
+
+class MergeTask(NamedTuple):
+    inputs: tuple[str, ...]
+    result: Stretch  # With no size yet. Its name follows from what goes into it.
+    is_last: bool  # Whether it sees all the counts of its slots.
+
+
+def merge_tasks(stretches: Sequence[Stretch], round_number: int) -> Iterator[MergeTask]:
+    """`stretches` are in the order of their layers, which are numbered from 0."""
+    is_last = round_number == ROUNDS - 1 or stretches[-1].layer < FAN_IN
+    groups = itertools.groupby(stretches, lambda stretch: 0 if is_last else stretch.layer // FAN_IN)
+    for layer, members in groups:
+        group = list(members)
+        count = min(SLOTS, 1 + sum(stretch.size for stretch in group) // TASK_BYTES)
+        inputs: list[list[str]] = [[] for _ in range(count)]
+        for stretch in group:
+            for index in range(stretch.low * count // SLOTS, (stretch.high - 1) * count // SLOTS + 1):
+                inputs[index].append(stretch.name)
+        for index, names in enumerate(inputs):
+            low, high = (-(-bound * SLOTS // count) for bound in (index, index + 1))
+            name = hashlib.sha256(repr((names, low, high)).encode()).hexdigest()[:24]
+            yield MergeTask(tuple(names), Stretch(name, 0, layer, low, high), is_last)
