@@ -23,6 +23,7 @@ from .transforms.errors import (
     RunError as RunError,
     UsageError as UsageError,
 )
+from .transforms.operations.recipe import Recipe as Recipe, load_recipe as load_recipe
 from .transforms.parsing.parser import ParseResult as ParseResult, parse_records as parse_records
 from .transforms.parsing.rejects import Rejected as Rejected
 from .transforms.ptransforms.coders import RecordBatchCoder as RecordBatchCoder

@@ -46,6 +46,7 @@ class Difference(Operation):
             numbers, before = numbers[has_result[has_value]], before[has_result[has_value]]
             counts, is_first = has_result * size, is_first[has_result]
         before[is_first] = numbers[is_first]
+        gaps: np.ndarray
         if self.is_float:
             with np.errstate(all="ignore"):
                 gaps = (numbers.astype(np.float64) - before).astype(np.float32)

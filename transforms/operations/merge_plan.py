@@ -38,7 +38,9 @@ def merge_tasks(stretches: Sequence[Stretch], round_number: int) -> Iterator[Mer
         count = min(SLOTS, 1 + sum(stretch.size for stretch in group) // TASK_BYTES)
         inputs: list[list[str]] = [[] for _ in range(count)]
         for stretch in group:
-            for index in range(stretch.low * count // SLOTS, (stretch.high - 1) * count // SLOTS + 1):
+            for index in range(
+                stretch.low * count // SLOTS, (stretch.high - 1) * count // SLOTS + 1
+            ):
                 inputs[index].append(stretch.name)
         for index, names in enumerate(inputs):
             low, high = (-(-bound * SLOTS // count) for bound in (index, index + 1))
