@@ -51,7 +51,9 @@ def _entries(
     for shard in shards:
         # With no room, a batch is one run of records or one fault, so they come in file order.
         for batch in UnitReader(whole(shard), storage_of, limit=BatchLimit(bytes=0)):
-            for offset, payload in zip(batch.offsets.tolist(), batch.payloads, strict=True):
+            for offset, payload in zip(
+                batch.offsets.tolist(), batch.payloads.to_pylist(), strict=True
+            ):
                 yield {"file": shard.path, "offset": offset, **preview.record(payload)}
             for _, fault in batch.faults:
                 place = {"file": shard.path, "offset": fault.offset, "length": fault.length}

@@ -24,6 +24,13 @@ def owners(splits: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.searchsorted(splits, positions, side="right") - 1
 
 
+def binary_array(offsets: np.ndarray, data: np.ndarray | bytes) -> pa.Array:
+    """With no copy. Offsets of int64 give a large binary array."""
+    own = pa.large_binary() if offsets.dtype == np.int64 else pa.binary()
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(own, len(offsets) - 1, buffers)
+
+
 @dataclass(frozen=True)
 class Cells:
     values: pa.Array

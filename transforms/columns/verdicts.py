@@ -20,6 +20,7 @@ REASONS = (
     "encoding",
     "unknown_feature",
 )
+_Message = str | Callable[[], str]  # A function spares the wording of a verdict that loses.
 
 
 class Reject(NamedTuple):
@@ -36,21 +37,21 @@ class Verdicts:
 
     def __init__(self, rows: int) -> None:
         self._rows = rows
-        self._worst: dict[int, tuple[tuple[int, int], str | None, Callable[[], str]]] = {}
+        self._worst: dict[int, tuple[tuple[int, int], str | None, _Message]] = {}
         self._excused: set[tuple[int, int]] = set()
 
-    def excuse_missing(self, rows: np.ndarray, order: int) -> None:
+    def excuse_missing(self, rows: list[int], order: int) -> None:
         """These rows had a value for the feature, which an earlier check has taken away."""
-        self._excused.update((row, order) for row in rows.tolist())
+        self._excused.update((row, order) for row in rows)
 
     def flag(
-        self, row: int, reason: str, feature: str | None, order: int, describe: Callable[[], str]
+        self, row: int, reason: str, feature: str | None, order: int, message: _Message
     ) -> None:
         if reason == "missing" and (row, order) in self._excused:
             return
         rank = (REASONS.index(reason), order)
         if row not in self._worst or rank < self._worst[row][0]:
-            self._worst[row] = (rank, feature, describe)
+            self._worst[row] = (rank, feature, message)
 
     def flag_culprits(
         self,
@@ -73,6 +74,6 @@ class Verdicts:
 
     def rejects(self) -> list[Reject]:
         return [
-            Reject(row, REASONS[rank[0]], feature, describe())
-            for row, (rank, feature, describe) in sorted(self._worst.items())
+            Reject(row, REASONS[rank[0]], feature, message() if callable(message) else message)
+            for row, (rank, feature, message) in sorted(self._worst.items())
         ]

@@ -2,34 +2,69 @@
 
 import base64
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+
+from seqbeam.transforms.columns.cells import splits_of
+from seqbeam.transforms.inference.usage import Place, Sighting, either
+from seqbeam.transforms.parsing.decoders.protocol import Occurrences
+
+#: With more lists than this, the records in which two disagree are not counted.
+MAX_COUNTED_LISTS = 100
 
 # In some record: both lists have steps; they have different numbers; only the first has any.
 _TOGETHER, _DIFFER, _ALONE = 1, 2, 4
 _FIRST_LOOK = 8  # Records; most pairs that differ at all do so within these.
+
+_Pair = tuple[str, str, int]  # With _DIFFER, the names are in order.
+
+
+class AlignmentState(NamedTuple):
+    names: list[str]
+    facts: str
+    disagreements: list[tuple[_Pair, Sighting]]
+
+
+class _Steps(NamedTuple):
+    """The records in which a list has steps, and how many it has."""
+
+    rows: np.ndarray
+    counts: np.ndarray
 
 
 class Alignment:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
         self._facts = np.zeros((0, 0), np.uint8)
+        self._disagreements: dict[_Pair, Sighting] = {}
 
-    def add(self, steps: Mapping[str, np.ndarray]) -> None:
-        """`steps` has the step counts of each list in the same records."""
-        if len(steps) < 2:
-            return
-        alike: dict[bytes, int] = {}
-        classes = [alike.setdefault(counts.tobytes(), len(alike)) for counts in steps.values()]
-        distinct = np.stack([np.frombuffer(counts, np.int64) for counts in alike])
-        self._note(list(steps), _facts_of(distinct)[classes][:, classes])
+    def add(
+        self, lists: Mapping[str, Sequence[Occurrences]], place_of: Callable[[int], Place]
+    ) -> None:
+        """`lists` are all that some records have."""
+        names = sorted(lists)
+        steps = [_steps_of(lists[name]) for name in names]
+        alike: dict[tuple[bytes, ...], int] = {}
+        classes = [alike.setdefault(tuple(map(bytes, own)), len(alike)) for own in steps]
+        if distinct := list(dict(zip(classes, steps, strict=True)).values()):
+            self._note(names, _facts_of(distinct)[classes][:, classes])
+        if len(distinct) > 1 and len(self._numbers) <= MAX_COUNTED_LISTS:
+            self._count(_disagreements(names, steps, place_of))
 
     def _note(self, names: Sequence[str], facts: np.ndarray) -> None:
         numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in names]
         if new := len(self._numbers) - len(self._facts):
             self._facts = np.pad(self._facts, (0, new))
         self._facts[np.ix_(numbers, numbers)] |= facts
+
+    def _count(self, disagreements: list[tuple[_Pair, Sighting]]) -> None:
+        for pair, sighting in disagreements:
+            earlier = self._disagreements.get(pair)
+            self._disagreements[pair] = earlier.plus(sighting) if earlier else sighting
+        if len(self._numbers) > MAX_COUNTED_LISTS:
+            self._disagreements.clear()
 
     def groups(self, binding: Collection[str]) -> tuple[tuple[str, ...], ...]:
         """Sets of lists that `aligned` accepts. With no steps, all but `binding` are exempt."""
@@ -50,29 +85,87 @@ class Alignment:
             groups.setdefault(first, []).append(name)
         return tuple(tuple(group) for group in groups.values() if len(group) > 1)
 
-    def state(self) -> tuple[list[str], str]:
-        packed = zlib.compress(self._facts.tobytes(), 1)
-        return list(self._numbers), base64.b64encode(packed).decode()
+    def misfits(self, binding: Collection[str]) -> dict[tuple[str, str], Sighting]:
+        """For each pair of lists, the records that `aligned` would reject."""
+        misfits: dict[tuple[str, str], Sighting] = {}
+        if len(self._numbers) <= MAX_COUNTED_LISTS:
+            for (one, other, fact), sighting in sorted(self._disagreements.items()):
+                if fact == _DIFFER or other in binding:
+                    pair = min(one, other), max(one, other)
+                    misfits[pair] = either(misfits.get(pair), sighting, Sighting.plus) or sighting
+        return misfits
 
-    def absorb(self, state: tuple[list[str], str]) -> None:
-        names, packed = state
-        if names:
-            facts = np.frombuffer(zlib.decompress(base64.b64decode(packed)), np.uint8)
-            self._note(names, facts.reshape(len(names), len(names)))
+    def state(self) -> AlignmentState:
+        packed = base64.b64encode(zlib.compress(self._facts.tobytes(), 1)).decode()
+        return AlignmentState(list(self._numbers), packed, list(self._disagreements.items()))
+
+    def absorb(self, state: AlignmentState) -> None:
+        if size := len(state.names):
+            facts = np.frombuffer(zlib.decompress(base64.b64decode(state.facts)), np.uint8)
+            self._note(state.names, facts.reshape(size, size))
+            self._count(state.disagreements)
 
 
-def _facts_of(steps: np.ndarray) -> np.ndarray:
-    """For a row of step counts a list. Nothing more is sought about a pair that differs."""
-    facts = np.full((len(steps), len(steps)), _DIFFER, np.uint8)
-    for index, own in enumerate(steps):
-        records = np.flatnonzero(own)
-        first = steps[:, records[:_FIRST_LOOK]]
-        others = np.flatnonzero(((first == 0) | (first == first[index])).all(axis=1))
-        theirs = steps[np.ix_(others, records)]
-        has_steps = theirs > 0
-        facts[index, others] = (
-            _TOGETHER * has_steps.any(axis=1)
-            + _DIFFER * (has_steps & (theirs != own[records])).any(axis=1)
-            + _ALONE * ~has_steps.all(axis=1)
-        )
+def _steps_of(parts: Sequence[Occurrences]) -> _Steps:
+    rows = np.concatenate([part.rows for part in parts])
+    counts = np.concatenate([np.asarray(part.cells.steps) for part in parts])
+    return _Steps(rows[counts > 0], counts[counts > 0])
+
+
+def _facts_of(lists: Sequence[_Steps]) -> np.ndarray:
+    """Its time follows the steps that there are, not the lists times the records."""
+    size, by_list = len(lists), splits_of(np.array([len(own.rows) for own in lists]))
+    rows, counts = map(np.concatenate, zip(*lists, strict=True))
+    owners = np.repeat(np.arange(size), np.diff(by_list))
+    in_row_order, by_row = np.argsort(rows, kind="stable"), splits_of(np.bincount(rows))
+    facts, own_counts = np.zeros((size, size), np.uint8), np.zeros(len(by_row), np.int64)
+
+    def differing(entries: np.ndarray) -> np.ndarray:
+        own = own_counts[rows[entries]]
+        return owners[entries[(own > 0) & (own != counts[entries])]]
+
+    for index, own in enumerate(lists):
+        own_counts[own.rows] = own.counts
+        facts[index, differing(in_row_order[_spans(by_row, own.rows[:_FIRST_LOOK])])] = _DIFFER
+        undecided = np.flatnonzero(facts[index] == 0)
+        # What matters is in these records, and also in those lists: take the smaller.
+        if _total(by_row, own.rows) < _total(by_list, undecided):
+            entries = in_row_order[_spans(by_row, own.rows)]
+        else:
+            entries = _spans(by_list, undecided)
+        together = np.bincount(owners[entries[own_counts[rows[entries]] > 0]], minlength=size)
+        facts[index, together > 0] |= _TOGETHER
+        facts[index, together < len(own.rows)] |= _ALONE  # Or else they differ, which decides.
+        facts[index, differing(entries)] |= _DIFFER
+        own_counts[own.rows] = 0
     return facts
+
+
+def _total(splits: np.ndarray, chosen: np.ndarray) -> int:
+    return int((splits[chosen + 1] - splits[chosen]).sum())
+
+
+def _spans(splits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """All positions in the chosen rows of `splits`."""
+    sizes = splits[chosen + 1] - splits[chosen]
+    return np.repeat(splits[chosen + 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
+def _disagreements(
+    names: Sequence[str], lists: Sequence[_Steps], place_of: Callable[[int], Place]
+) -> list[tuple[_Pair, Sighting]]:
+    steps = np.zeros((len(lists), 1 + max(own.rows.max(initial=0) for own in lists)), np.int32)
+    for index, own in enumerate(lists):
+        steps[index, own.rows] = own.counts
+    found = []
+    for index, name in enumerate(names):
+        theirs = steps[:, (rows := np.flatnonzero(steps[index]))]
+        is_alone = theirs == 0
+        differs = (theirs != theirs[index]) & ~is_alone
+        differs[:index] = False
+        for fact, holds in ((_ALONE, is_alone), (_DIFFER, differs)):
+            for other, times in enumerate(np.count_nonzero(holds, axis=1).tolist()):
+                if times:
+                    first = place_of(int(rows[holds[other].argmax()]))
+                    found.append(((name, names[other], fact), Sighting(times, first)))
+    return found

@@ -8,11 +8,11 @@ from seqbeam.schemas.formats import MAX_SCHEMA_BYTES
 from seqbeam.schemas.model import RESERVED_COLUMNS, Feature, Schema
 from seqbeam.schemas.yaml_format import to_yaml
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.inference import remarks
+from seqbeam.transforms.inference import outliers, remarks
 from seqbeam.transforms.inference.census import Census
 from seqbeam.transforms.inference.usage import Usage, Values
-from seqbeam.transforms.parsing.decoders.tensorflow.eager_op import Key
-from seqbeam.transforms.words import plural
+from seqbeam.transforms.parsing.decoders.protocol import Key
+from seqbeam.transforms.words import abridged, plural
 
 
 class Proposal(NamedTuple):
@@ -40,15 +40,20 @@ def _propose(census: Census, scope: str, ranges: bool, vocabularies: bool) -> Pr
         kind = _commonest_kind(usage)
         settings: dict[str, Any] = {"type": "bytes", "required": False}
         if kind is not None:
-            settings = _settings(kind, usage.by_kind[kind], _has_gaps(census, key), ranges)
+            settings = _settings(kind, usage.by_kind[kind], bool(usage.gaps), ranges)
         if not vocabularies and settings.pop("values", None):
-            notes.append(f"{key.name!r} gets no `values`: the schema would be over its 4 MiB.")
-        sections[key.is_sequence][key.name] = Feature(**settings, column=renamed.get(key))
+            notes.append(
+                f"{abridged(key.name)!r} gets no `values`: the schema would be over its 4 MiB."
+            )
+        feature = sections[key.is_sequence][key.name] = Feature(**settings, column=renamed.get(key))
         comments[renamed.get(key, key.name)] = remarks.on_feature(key, usage, kind, census.records)
         notes += remarks.on_other_kinds(key, usage, kind)
+        if kind is not None:
+            notes += outliers.on_feature(census, key, usage.by_kind[kind], feature)
     context, sequence = sections
     binding = {name for name, f in sequence.items() if f.required and not f.is_ragged}
     schema = Schema(context=context, sequence=sequence, aligned=census.alignment.groups(binding))
+    notes += outliers.on_alignment(census, binding, schema.aligned)
     header = [f"Inferred by seqbeam from {plural(census.records, 'record')}: {scope}."]
     return Proposal(to_yaml(schema, comments, remarks.wrapped(header + notes)), notes)
 
@@ -57,13 +62,6 @@ def _commonest_kind(usage: Usage) -> Kind | None:
     """In a tie, the one that occurs first."""
     seen = {kind: values.records for kind, values in usage.by_kind.items()}
     return min(seen, key=lambda kind: (-seen[kind].times, seen[kind].first), default=None)
-
-
-def _has_gaps(census: Census, key: Key) -> bool:
-    usage = census.features[key]
-    if key.is_sequence:
-        return usage.empty_steps > 0 or not census.is_always_listed(key)
-    return sum(values.records.times for values in usage.by_kind.values()) < census.records
 
 
 def _settings(kind: Kind, values: Values, has_gaps: bool, ranges: bool) -> dict[str, Any]:

@@ -8,13 +8,12 @@ import numpy as np
 from seqbeam.schemas.dtypes import Kind
 from seqbeam.transforms.inference.census import Census
 from seqbeam.transforms.inference.usage import Bounds, Usage, Values
-from seqbeam.transforms.parsing.decoders.tensorflow.eager_op import Key
-from seqbeam.transforms.parsing.decoders.tensorflow.scanner import MAX_FEATURES
-from seqbeam.transforms.words import plural
+from seqbeam.transforms.parsing.decoders.protocol import MAX_FEATURES, Key
+from seqbeam.transforms.words import abridged, plural
 
 _SKIPPED = {
     "malformed": ("record", "that cannot be read as a SequenceExample or Example"),
-    "foreign": ("record", "with nested messages where feature names should be"),
+    "foreign": ("record", "with other fields, or nested messages, where features should be"),
     "corrupt": ("record", "with a bad checksum"),
     "too_large": ("record", "over --max_record_bytes"),
     "damaged": ("span", "of damaged bytes"),
@@ -68,8 +67,12 @@ def _extent(bounds: Bounds, noun: str) -> str:
     return lower + plural(int(bounds.most), noun)
 
 
+def named(key: Key) -> str:
+    return f"{'feature list' if key.is_sequence else 'feature'} {abridged(key.name)!r}"
+
+
 def on_other_kinds(key: Key, usage: Usage, chosen: Kind | None) -> list[str]:
-    name = f"{'feature list' if key.is_sequence else 'feature'} {key.name!r}"
+    name = named(key)
     notes = [
         f"The {name} is {type_name(chosen, usage.by_kind[chosen])} in "
         f"{plural(usage.by_kind[chosen].records.times, 'record')}, but {type_name(kind, values)} "
@@ -117,7 +120,7 @@ def reason_for_no_schema(census: Census) -> str | None:
         )
     guess = ""
     if "foreign" in census.skipped:
-        guess = ", likely one that nests Examples, such as TF-Ranking's ExampleListWithContext"
+        guess = ", perhaps one that nests Examples, such as TF-Ranking's ExampleListWithContext"
     return (
         f"{_OTHER_TYPE}{guess}: found {'; '.join(found)}. Check what wrote it, and convert its "
         "records first."
@@ -130,4 +133,5 @@ def _unreadable(census: Census) -> int:
 
 def _skipped(census: Census, reason: str) -> str:
     (noun, fault), sighting = _SKIPPED[reason], census.skipped[reason]
-    return f"{plural(sighting.times, noun)} {fault}, first in {sighting.first}"
+    cause = f" ({census.diagnosis[1]})" if reason == "damaged" and census.diagnosis else ""
+    return f"{plural(sighting.times, noun)} {fault}, first in {sighting.first}{cause}"

@@ -1,12 +1,15 @@
 """Takes the census of one unit."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from seqbeam.transforms.inference.census import Census
 from seqbeam.transforms.inference.usage import Place, Sighting
+from seqbeam.transforms.parsing.sizes import crowded_rows
 from seqbeam.transforms.records.batches import Batch, UnitReader, whole
 from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES
 from seqbeam.transforms.records.shards import StorageOf
@@ -14,7 +17,7 @@ from seqbeam.transforms.records.units import Unit
 
 # Batches are joined until there is this much, to spread each feature's fixed cost.
 _BYTES_PER_FEATURE = 32 << 10
-_MIN_JOINED_BYTES, _MAX_JOINED_BYTES = 3 << 20, 16 << 20
+_MIN_JOINED_BYTES, _MAX_JOINED_BYTES = 2 << 20, 16 << 20
 
 
 class InferenceOptions(NamedTuple):
@@ -22,6 +25,7 @@ class InferenceOptions(NamedTuple):
     ranges: bool = False
     vocabulary: int = 0
     max_record_bytes: int = DEFAULT_MAX_RECORD_BYTES
+    decoder: str = "auto"
 
 
 class Survey(NamedTuple):
@@ -34,7 +38,7 @@ def survey_unit(
     unit: Unit, storage_of: StorageOf, options: InferenceOptions, report: Callable[[int], None]
 ) -> Survey:
     """`report` is told, now and then, how many of the unit's bytes are done."""
-    intake = _Intake(Census(options.vocabulary))
+    intake = _Intake(Census(options.vocabulary, options.decoder), options.max_record_bytes)
     if options.sample_records is not None:
         for part in unit.ranges:
             reader = UnitReader(whole(part.shard), storage_of, options.max_record_bytes)
@@ -54,36 +58,40 @@ def _first(count: int, batches: Iterator[Batch]) -> Iterator[Batch]:
     for batch in batches:
         if len(batch.payloads) >= count:
             last = batch.offsets[count - 1]
-            batch.faults = [(index, fault) for index, fault in batch.faults if fault.offset < last]
-            del batch.payloads[count:]
-            yield batch
+            faults = [(index, fault) for index, fault in batch.faults if fault.offset < last]
+            yield replace(batch.take(slice(count)), faults=faults)
             return
         count -= len(batch.payloads)
         yield batch
 
 
 class _Intake:
-    def __init__(self, census: Census) -> None:
+    def __init__(self, census: Census, max_record_bytes: int) -> None:
         self._census = census
-        self._records: list[bytes] = []
-        self._paths: list[np.ndarray] = []
-        self._offsets: list[np.ndarray] = []
+        self._max_record_bytes = max_record_bytes
+        self._waiting: list[tuple[pa.Array, np.ndarray, np.ndarray]] = []
         self._bytes = 0
 
     def add(self, batch: Batch, paths: np.ndarray) -> None:
         for index, fault in batch.faults:
-            self._census.skip(fault.reason, Sighting(1, Place(paths[index], fault.offset)))
-        self._records += batch.payloads
-        self._paths.append(paths[batch.ranges[: len(batch.payloads)]])
-        self._offsets.append(batch.offsets[: len(batch.payloads)])
+            sighting = Sighting(1, Place(paths[index], fault.offset))
+            diagnosis = fault.message if fault.reason == "damaged" else None
+            self._census.skip(fault.reason, sighting, diagnosis)
+        if crowded := crowded_rows(batch.payloads, self._max_record_bytes):
+            first = Place(paths[batch.ranges[crowded[0]]], int(batch.offsets[crowded[0]]))
+            self._census.skip("too_large", Sighting(len(crowded), first))
+            batch = batch.take(np.delete(np.arange(len(batch.payloads)), crowded))
+        self._waiting.append((batch.payloads, paths[batch.ranges], batch.offsets))
         self._bytes += batch.weight
         wanted = _MIN_JOINED_BYTES + _BYTES_PER_FEATURE * len(self._census.features)
         if self._bytes >= min(wanted, _MAX_JOINED_BYTES):
             self.flush()
 
     def flush(self) -> Census:
-        if self._records:
-            paths, offsets = np.concatenate(self._paths), np.concatenate(self._offsets)
-            self._census.add(self._records, lambda row: Place(paths[row], int(offsets[row])))
-        self._records, self._paths, self._offsets, self._bytes = [], [], [], 0
+        if self._waiting:
+            arrays, *places = zip(*self._waiting, strict=True)
+            payloads = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+            paths, offsets = map(np.concatenate, places)
+            self._census.add(payloads, lambda row: Place(paths[row], int(offsets[row])))
+        self._waiting, self._bytes = [], 0
         return self._census

@@ -1,6 +1,7 @@
 """How records use one feature. Each part merges to the same result in any order."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -9,10 +10,18 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
 from seqbeam.schemas.dtypes import Kind
-from seqbeam.transforms.columns.cells import Cells, splits_of
+from seqbeam.transforms.columns.cells import owners, splits_of
+from seqbeam.transforms.columns.rules import is_utf8
+from seqbeam.transforms.parsing.decoders.protocol import Occurrences
 
 MAX_VOCABULARY = 1_000
 _MAX_WORD_BYTES = 256
+_MAX_DISTINCT_COUNTS = 256
+_KINDS: dict[pa.DataType, Kind] = {
+    pa.binary(): "bytes_list",
+    pa.float32(): "float_list",
+    pa.int64(): "int64_list",
+}
 _Part = TypeVar("_Part")
 
 
@@ -64,39 +73,58 @@ class Values(State):
 
     records: Sighting
     counts: Bounds  # In a cell that has any.
-    bounds: Bounds | None  # Of numbers, or of the lengths of bytes.
+    cells_by_count: dict[int, int] | None  # None once there are too many counts.
+    first_counts: list[tuple[Place, int]]  # Where the first two distinct counts occur.
+    bounds: Bounds | None = None  # Of numbers, or of the lengths of bytes.
     has_nan: bool = False
     is_text: bool = False
     vocabulary: frozenset[int | str] | None = None  # None once there are too many.
 
     @classmethod
-    def of(cls, cells: Cells, records: Sighting, counts: Bounds, vocabulary: int) -> Self:
-        values = cells.values
-        if pa.types.is_large_binary(values.type):
-            bounds = Bounds.of(pc.binary_length(values).to_numpy())
-            assert bounds is not None
-            text = _as_text(values)
-            are_words = text is not None and bounds.most <= _MAX_WORD_BYTES
-            words = _distinct(text, vocabulary) if are_words else None
-            return cls(
-                records=records,
-                counts=counts,
-                bounds=bounds,
-                is_text=text is not None,
-                vocabulary=words,
-            )
-        numbers = values.to_numpy()
-        return cls(
-            records=records,
+    def of(
+        cls, found: Occurrences, rows: np.ndarray, place_of: Callable[[int], Place], vocabulary: int
+    ) -> Self:
+        """`rows` are the records that have a value."""
+        cells, first = found.cells, place_of(int(rows[0]))
+        filled = cells.counts if cells.counts.all() else cells.counts[cells.counts > 0]
+        counts = Bounds(int(filled.min()), int(filled.max()))
+        own = cls(
+            records=Sighting(len(rows), first),
             counts=counts,
-            bounds=Bounds.of(numbers),
-            has_nan=bool(np.isnan(numbers).any()),
-            vocabulary=_distinct(values, vocabulary) if numbers.dtype.kind == "i" else None,
+            cells_by_count={int(counts.least): len(filled)},
+            first_counts=[(first, int(filled[0]))],
         )
+        if counts.least < counts.most:
+            own.cells_by_count = _tally(filled, int(counts.most))
+            cell = np.argmax((cells.counts != filled[0]) & (cells.counts > 0))
+            row = found.rows[cells.records_of(np.array([cell]))[0]]
+            own.first_counts.append((place_of(int(row)), int(cells.counts[cell])))
+        own._describe(cells.values, vocabulary)
+        return own
+
+    def _describe(self, values: pa.Array, vocabulary: int) -> None:
+        if values.type == pa.binary():
+            self.bounds = Bounds.of(pc.binary_length(values).to_numpy())
+            self.is_text = is_utf8(values)
+            if self.is_text and self.bounds and self.bounds.most <= _MAX_WORD_BYTES:
+                self.vocabulary = _distinct(values.view(pa.string()), vocabulary)
+            return
+        self.bounds = Bounds.of(numbers := values.to_numpy())
+        if numbers.dtype.kind == "i":
+            self.vocabulary = _distinct(values, vocabulary)
+        else:
+            self.has_nan = bool(np.isnan(numbers).any())
 
     def absorb(self, other: "Values", vocabulary: int) -> None:
         self.records = self.records.plus(other.records)
         self.counts = self.counts.plus(other.counts)
+        if self.cells_by_count and other.cells_by_count:
+            cells = Counter(self.cells_by_count) + Counter(other.cells_by_count)
+            self.cells_by_count = dict(cells) if len(cells) <= _MAX_DISTINCT_COUNTS else None
+        else:
+            self.cells_by_count = None
+        first, *later = sorted(self.first_counts + other.first_counts)
+        self.first_counts = [first, *(each for each in later if each[1] != first[1])][:2]
         self.bounds = either(self.bounds, other.bounds, Bounds.plus)
         self.has_nan |= other.has_nan
         self.is_text &= other.is_text
@@ -106,48 +134,78 @@ class Values(State):
 
 class Usage(State):
     by_kind: dict[Kind, Values] = {}
+    gaps: Sighting | None = None  # Records with no value, or with no such list or an empty step.
     # The rest is for feature lists.
     steps: Bounds | None = None  # Of the records that have any.
     records_with_steps: int = 0
     empty_steps: int = 0
-    records_known_to_list_it: int = 0  # Short of all records if, and only if, some record lacks it.
     mixed: Sighting | None = None  # Records whose steps differ in kind.
 
     @classmethod
     def of(
-        cls, cells: Cells, kind: Kind, place_of: Callable[[int], Place], vocabulary: int
+        cls,
+        parts: Sequence[Occurrences],
+        rows: np.ndarray,
+        place_of: Callable[[int], Place],
+        vocabulary: int,
     ) -> Self:
-        usage, filled = cls(), int(np.count_nonzero(cells.counts))
-        has_gaps, has_value = filled < len(cells.counts), cells.counts
-        if cells.steps is not None:
-            usage.steps = Bounds.of(cells.steps[cells.steps > 0])
-            usage.records_with_steps = int(np.count_nonzero(cells.steps))
-            usage.empty_steps = len(cells.counts) - filled
-            has_value = cells.steps
-            if has_gaps:
-                has_value = np.diff(splits_of(cells.counts)[splits_of(cells.steps)])
-        if counts := Bounds.of(cells.counts[cells.counts > 0] if has_gaps else cells.counts):
-            rows = np.flatnonzero(has_value)
-            records = Sighting(len(rows), place_of(int(rows[0])))
-            usage.by_kind[kind] = Values.of(cells, records, counts, vocabulary)
+        """From all that the records at `rows` hold of one feature."""
+        usage, whole = cls(), []
+        for found in parts:
+            if found.cells.steps is None:
+                whole.append(with_values := found.rows[found.cells.counts > 0])
+            else:
+                with_values, with_no_gap = usage._add_steps(found, place_of)
+                whole.append(with_no_gap)
+            if len(with_values):
+                values = Values.of(found, with_values, place_of, vocabulary)
+                usage.by_kind[_KINDS[found.cells.values.type]] = values
+        if lacking := len(rows) - sum(map(len, whole)):
+            known = np.append(np.sort(np.concatenate(whole)), -1)
+            first = rows[np.argmax(rows[: len(known)] != known)]
+            usage.gaps = Sighting(lacking, place_of(int(first)))
         return usage
+
+    def _add_steps(
+        self, found: Occurrences, place_of: Callable[[int], Place]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows that have a value, and those with no empty step."""
+        rows, steps, counts = found.rows, np.asarray(found.cells.steps), found.cells.counts
+        self.steps = either(self.steps, Bounds.of(steps[steps > 0]), Bounds.plus)
+        self.records_with_steps += int(np.count_nonzero(steps))
+        if counts.all():
+            return rows[steps > 0], rows
+        empty = np.bincount(owners(splits_of(steps), np.flatnonzero(counts == 0)), None, len(rows))
+        if found.mixed:  # Their steps of other kinds only look empty.
+            mixed = Sighting(len(found.mixed), place_of(found.mixed[0]))
+            self.mixed = either(self.mixed, mixed, Sighting.plus)
+            empty[rows.searchsorted(found.mixed)] = 0
+        self.empty_steps += int(empty.sum())
+        return rows[steps > empty], rows[empty == 0]
+
+    def add_gaps(self, records: Sighting | None) -> None:
+        self.gaps = either(self.gaps, records, Sighting.plus)
 
     def absorb(self, other: "Usage", vocabulary: int) -> None:
         for kind, values in other.by_kind.items():
             if self.by_kind.setdefault(kind, values) is not values:
                 self.by_kind[kind].absorb(values, vocabulary)
+        self.add_gaps(other.gaps)
         self.steps = either(self.steps, other.steps, Bounds.plus)
         self.records_with_steps += other.records_with_steps
         self.empty_steps += other.empty_steps
-        self.records_known_to_list_it += other.records_known_to_list_it
         self.mixed = either(self.mixed, other.mixed, Sighting.plus)
 
 
-def _as_text(values: pa.Array) -> pa.Array | None:
-    try:
-        return values.cast(pa.large_string())
-    except pa.ArrowInvalid:
+def _tally(counts: np.ndarray, most: int) -> dict[int, int] | None:
+    if most <= 4 * len(counts):
+        distinct = np.flatnonzero(times := np.bincount(counts))
+        times = times[distinct]
+    else:
+        distinct, times = np.unique(counts, return_counts=True)
+    if len(distinct) > _MAX_DISTINCT_COUNTS:
         return None
+    return dict(zip(distinct.tolist(), times.tolist(), strict=True))
 
 
 def _distinct(values: pa.Array, limit: int) -> frozenset[int | str] | None:

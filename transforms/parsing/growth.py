@@ -21,9 +21,9 @@ class Growth:
             if _can_grow(column.feature)
         ]
 
-    def of_records(self, records: Sequence[bytes], columns: Sequence[Cells]) -> np.ndarray:
-        """Bytes beyond each record's own, from the op's columns. A null counts as its zeros."""
-        growth = np.zeros(len(records), np.int64)
+    def of_records(self, sizes: np.ndarray, columns: Sequence[Cells]) -> np.ndarray:
+        """Bytes beyond each record's own size, from its columns. A null counts as its zeros."""
+        growth = np.zeros(len(sizes), np.int64)
         for order, feature, cell_bytes in self._growing:
             cells = columns[order]
             is_filled = (cells.counts == 0) | (feature.decode == "tensor")
@@ -31,13 +31,13 @@ class Growth:
                 filled = splits_of(is_filled)
                 at_records = filled if cells.steps is None else filled[splits_of(cells.steps)]
                 growth += np.diff(at_records) * cell_bytes
-        if not growth.any():
-            return growth
-        return np.maximum(growth - np.fromiter(map(len, records), np.int64), 0)
+        return np.maximum(growth - sizes, 0)
 
 
 def pieces(growth: np.ndarray) -> list[slice]:
     """Runs of records that grow by a bounded amount, or by one record's more."""
+    if not growth.any():
+        return [slice(0, len(growth))]
     starts = np.flatnonzero(np.diff(splits_of(growth)[:-1] // _PIECE_GROWTH)) + 1
     bounds = [0, *starts.tolist(), len(growth)]
     return list(map(slice, bounds, bounds[1:]))

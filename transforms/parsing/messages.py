@@ -1,4 +1,4 @@
-"""Protobuf views of a SequenceExample, each as shallow as its use allows.
+"""Protobuf views of a SequenceExample, each as shallow as its use allows, and of a TensorProto.
 
 They live in a private pool, under a package of their own: registering `tensorflow.*` again would
 break a later import of TensorFlow, and importing its own messages takes seconds.
@@ -11,12 +11,6 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {
-    "bytes": _Field.TYPE_BYTES,
-    "string": _Field.TYPE_STRING,
-    "float": _Field.TYPE_FLOAT,
-    "int64": _Field.TYPE_INT64,
-}
 _file = descriptor_pb2.FileDescriptorProto(name="seqbeam.proto", package="seqbeam", syntax="proto3")
 
 
@@ -28,8 +22,8 @@ def _message(name: str, /, oneof: str = "", **fields: str) -> Any:
     for number, (field_name, spec) in enumerate(fields.items(), 1):
         label = _Field.LABEL_REPEATED if spec.endswith("*") else _Field.LABEL_OPTIONAL
         field = message.field.add(name=field_name, number=number, label=label)
-        if (type_name := spec.rstrip("*")) in _SCALARS:
-            field.type = _SCALARS[type_name]
+        if (type_name := spec.rstrip("*")).islower():
+            field.type = _Field.Type.Value(f"TYPE_{type_name.upper()}")
         else:
             field.type, field.type_name = _Field.TYPE_MESSAGE, f".seqbeam.{type_name}"
         if oneof:
@@ -58,7 +52,7 @@ _message("Feature", "kind", bytes_list="BytesList", float_list="FloatList", int6
 _message("FeatureList", feature="Feature*")
 _record("SequenceExample", "Feature", "FeatureList")
 _record("Entries", "Feature", "FeatureList", as_maps=False)
-_record("Names", "bytes", "bytes")
+_record("Names", "bytes", "bytes", as_maps=False)
 _message("LastBytes", value="bytes")
 _message("ReadCell", bytes_list="LastBytes", float_list="bytes", int64_list="bytes")
 _message("ReadSteps", feature="ReadCell")
@@ -69,6 +63,29 @@ _message("Skipped")
 _message("KindSet", bytes_list="Skipped", float_list="Skipped", int64_list="Skipped")
 _message("MergedSteps", feature="KindSet")
 _record("Kinds", "KindSet", "MergedSteps")
+_record("KindEntries", "KindSet", "MergedSteps", as_maps=False)
+_message("Dimension", size="int64", name="string")
+_message("Shape", unused="bytes", dim="Dimension*", unknown_rank="bool")
+_message(
+    "Tensor",
+    dtype="int32",
+    tensor_shape="Shape",
+    version_number="int32",
+    tensor_content="bytes",
+    float_val="float*",
+    double_val="double*",
+    int_val="int32*",
+    string_val="bytes*",
+    scomplex_val="float*",
+    int64_val="int64*",
+    bool_val="bool*",
+    dcomplex_val="double*",
+    half_val="int32*",
+    resource_handle_val="bytes*",
+    variant_val="bytes*",
+    uint32_val="uint32*",
+    uint64_val="uint64*",
+)
 
 _pool = descriptor_pool.DescriptorPool()
 _pool.Add(_file)
@@ -82,13 +99,35 @@ def _class(name: str) -> Any:
 SequenceExample = _class("SequenceExample")
 #: The same, with its maps as lists of entries, which keep their order and their repeats.
 Entries = _class("Entries")
-#: Feature names, with the values left unread.
+#: Entries with their names, and the values left unread.
 Names = _class("Names")
 #: Each name with the kinds that it uses; the steps of a list merge into one set.
 Kinds = _class("Kinds")
+#: The same, as lists of entries.
+KindEntries = _class("KindEntries")
+#: Reads as TensorFlow's `TensorProto` does.
+Tensor = _class("Tensor")
 
 
 @functools.cache
 def screened(context_bytes: bool, list_bytes: bool) -> Any:
-    """As `Names`. Each flag makes it walk the bytes lists of that part, and check their lengths."""
+    """Maps of names. Each flag makes it walk the bytes lists of that part, and check them."""
     return _class(f"Screened{context_bytes}{list_bytes}")
+
+
+def read_known(record: bytes) -> Any:
+    """A SequenceExample with no unknown field. Raises DecodeError.
+
+    Protobuf's default runtime would drop a map entry that holds one. Its others keep the entry.
+    """
+    entries = Entries.FromString(record)
+    entries.DiscardUnknownFields()
+    return SequenceExample.FromString(entries.SerializeToString())
+
+
+def unknown_bytes(view: Any, record: bytes) -> int:
+    """The size of the fields that this view of the record does not know."""
+    message = view.FromString(record)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    return size - message.ByteSize()

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from seqbeam.transforms.parsing.messages import SequenceExample
+from seqbeam.transforms.parsing import messages, sizes
+from seqbeam.transforms.words import abridged
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+# Protobuf takes over 100 bytes for a step, so a record with more items is shortened unread.
+_MAX_ITEMS = 1 << 20
 
 
 class Preview(NamedTuple):
@@ -21,26 +24,35 @@ class Preview(NamedTuple):
     binary_bytes: int | None = 16
 
     def record(self, payload: bytes) -> dict[str, Any]:
+        view = memoryview(payload)
         try:
-            message = SequenceExample.FromString(payload)
-        except DecodeError:
+            if self.items and sizes.has_more_items(view, _MAX_ITEMS):
+                note = f"it has {len(payload):,} bytes, so only the start of each list is read"
+                return self._features(sizes.shortened(view, self.items)) | {"note": note}
+            shown = self._features(payload)
+        except (DecodeError, ValueError, IndexError):
             return self.fault("malformed", "not an Example or a SequenceExample", payload)
-        features, lists = message.context.feature, message.feature_lists.feature_list
-        shown: dict[str, Any] = {
-            "context": {k: self._values(features[k]) for k in sorted(features)}
-        }
-        if lists:
-            shown["sequence"] = {
-                name: self._list(lists[name].feature, self._values, "steps")
-                for name in sorted(lists)
-            }
-        size = message.ByteSize()
-        message.DiscardUnknownFields()
-        if unread := size - message.ByteSize():
+        if unread := messages.unknown_bytes(messages.Entries, payload):
             shown["note"] = (
                 f"{unread:,} bytes are in fields that no Example has: is it another message type?"
             )
         return shown
+
+    def _features(self, payload: bytes) -> dict[str, Any]:
+        message = messages.read_known(payload)
+        features, lists = message.context.feature, message.feature_lists.feature_list
+        shown: dict[str, Any] = {
+            "context": {self._name(name): self._values(features[name]) for name in sorted(features)}
+        }
+        if lists:
+            shown["sequence"] = {
+                self._name(name): self._list(lists[name].feature, self._values, "steps")
+                for name in sorted(lists)
+            }
+        return shown
+
+    def _name(self, name: str) -> str:
+        return name if self.characters is None else abridged(name)
 
     def fault(self, reason: str, message: str, data: bytes) -> dict[str, Any]:
         return {"reason": reason, "message": message, "record": self._binary(data)}

@@ -1,9 +1,9 @@
 """The one loop that reads, parses, and tells where each reject came from."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from seqbeam.schemas.arrow import PROVENANCE
@@ -31,8 +31,7 @@ class Piece(NamedTuple):
 
     def records(self) -> pa.RecordBatch:
         """The accepted records, still serialized."""
-        payloads = list(itertools.compress(self.batch.payloads, self.parsed.accepted))
-        return pa.record_batch({"record": pa.array(payloads, pa.large_binary())})
+        return pa.record_batch({"record": self.batch.payloads.filter(self.parsed.accepted)})
 
 
 def parse_batches(
@@ -47,9 +46,8 @@ def parse_batches(
 def _rejected(batch: Batch, parsed: Parsed, paths: Sequence[str]) -> list[tuple[int, Rejected]]:
     rows = [(index, from_fault(paths[index], fault)) for index, fault in batch.faults]
     if parsed.rejects:
-        ranges, offsets = batch.ranges, batch.offsets
-        for reject in parsed.rejects:
-            index, offset = int(ranges[reject.row]), int(offsets[reject.row])
-            payload = batch.payloads[reject.row]
+        found = batch.take(np.array([reject.row for reject in parsed.rejects]))
+        places = found.ranges.tolist(), found.offsets.tolist(), found.payloads.to_pylist()
+        for index, offset, payload, reject in zip(*places, parsed.rejects, strict=True):
             rows.append((index, from_reject(paths[index], offset, payload, reject)))
     return sorted(rows, key=lambda pair: (pair[0], pair[1].offset))

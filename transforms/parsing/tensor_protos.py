@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,16 @@ import pyarrow.compute as pc
 from google.protobuf.message import DecodeError
 
 from seqbeam.schemas.model import Feature
+from seqbeam.transforms.parsing.messages import Tensor
 
 #: A TensorProto may list one number to stand for its whole shape. Under a null dimension the
 #: schema does not bound that, and a few bytes could ask for any amount of memory.
 MAX_IMPLIED_VALUES = 256
 _SMALLEST_GROUP = 8  # Below this, protobuf is quicker than a call into Arrow.
+# TensorFlow's DataType, which numbers them from 1.
+_TYPES = """float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8 qint32
+bfloat16 qint16 quint16 uint16 complex128 float16 resource variant uint32 uint64"""
+_TYPE_NAMES = dict(enumerate(_TYPES.split(), 1))
 _LISTED_IN = {
     "float16": "half_val",
     "float32": "float_val",
@@ -66,21 +70,19 @@ def _header(value: bytes, feature: Feature) -> bytes | None:
     content = _content(value, feature)
     if isinstance(content, Problem):
         return None
-    tensor = _tensor_class().FromString(value)
-    usual = _tensor_class()(
-        dtype=tensor.dtype, tensor_shape=tensor.tensor_shape, tensor_content=content
-    )
+    tensor = Tensor.FromString(value)
+    usual = Tensor(dtype=tensor.dtype, tensor_shape=tensor.tensor_shape, tensor_content=content)
     return value[: len(value) - len(content)] if usual.SerializeToString() == value else None
 
 
 def _content(value: bytes, feature: Feature) -> bytes | Problem:
     try:
-        tensor = _tensor_class().FromString(value)
+        tensor = Tensor.FromString(value)
     except DecodeError:
         tensor = None
     if tensor is None or not tensor.dtype:
         return Problem("type", "is no serialized TensorProto. Plain numbers need `decode: raw`")
-    if (found := _type_name(tensor.dtype)) != feature.type:
+    if (found := _TYPE_NAMES.get(tensor.dtype, "an unknown type")) != feature.type:
         return Problem("type", f"has a tensor of {found}, not {feature.type}. Change `type`")
     shape = tuple(dimension.size for dimension in tensor.tensor_shape.dim)
     expected = (*shape[:1], *feature.shape[1:]) if feature.is_ragged else feature.shape
@@ -111,20 +113,3 @@ def _listed_content(tensor: Any, count: int, feature: Feature) -> bytes | Proble
         return Problem("type", f"has a tensor that lists a number which is no {feature.type}")
     filler = numbers[-1:].tobytes() or bytes(stored.itemsize)
     return numbers.tobytes() + filler * (count - len(numbers))
-
-
-@cache
-def _tensor_class() -> Any:
-    from tensorflow.core.framework.tensor_pb2 import TensorProto
-
-    return TensorProto
-
-
-@lru_cache
-def _type_name(code: int) -> str:
-    import tensorflow as tf
-
-    try:
-        return str(tf.as_dtype(code).name)
-    except TypeError:
-        return "an unknown type"

@@ -73,7 +73,9 @@ class _Read(beam.DoFn):
         storage = storage_for(shard.location, self._options)
         for batch in UnitReader(whole(shard), lambda _: storage, self._max_record_bytes):
             count("records_read", len(batch.payloads))
-            for offset, payload in zip(batch.offsets.tolist(), batch.payloads, strict=True):
+            for offset, payload in zip(
+                batch.offsets.tolist(), batch.payloads.to_pylist(), strict=True
+            ):
                 yield Record(shard.path, offset, payload)
             for _, fault in batch.faults:
                 yield as_reject(from_fault(shard.path, fault))

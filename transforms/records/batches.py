@@ -3,10 +3,12 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqbeam.transforms.records.compression import (
     HEAD_BYTES,
@@ -27,58 +29,61 @@ _FAULT_WEIGHT = 512  # What a fault's objects take in memory, beyond its data.
 class BatchLimit(NamedTuple):
     """A batch ends with the run of records that reaches either limit."""
 
-    # The op alone is fastest on less, but threads then wait for each other's GIL more often.
+    # A decoder alone is fastest on less, but threads then wait for each other's GIL more often.
     bytes: int = 4 << 20
     records: int = 1 << 16
 
 
-@dataclass
+@dataclass(frozen=True)
 class Batch:
     """Sound records, and the faults among them. Ranges are named by their index in the unit."""
 
-    payloads: list[bytes] = field(default_factory=list)
-    faults: list[tuple[int, Fault]] = field(default_factory=list)
-    weight: int = 0
-    # Of adjacent frames: the range, and each frame's offset with the last one's end.
-    _runs: list[tuple[int, np.ndarray]] = field(default_factory=list)
-
-    @property
-    def offsets(self) -> np.ndarray:
-        return np.concatenate([_NONE, *(bounds[:-1] for _, bounds in self._runs)])
+    payloads: pa.Array  # Of large binary.
+    offsets: np.ndarray  # Of each one's frame.
+    ranges: np.ndarray
+    faults: list[tuple[int, Fault]]
 
     @property
     def frame_sizes(self) -> np.ndarray:
-        return np.concatenate([_NONE, *(np.diff(bounds) for _, bounds in self._runs)])
+        return pc.binary_length(self.payloads).to_numpy() + OVERHEAD
 
     @property
-    def ranges(self) -> np.ndarray:
-        indices = np.array([index for index, _ in self._runs], np.int64)
-        return np.repeat(indices, [len(bounds) - 1 for _, bounds in self._runs])
+    def weight(self) -> int:
+        """About the bytes that it holds."""
+        return _weight(self.payloads) + sum(_weight(fault) for _, fault in self.faults)
+
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        """These records, and all the faults."""
+        payloads = self.payloads[rows] if isinstance(rows, slice) else self.payloads.take(rows)
+        return Batch(payloads, self.offsets[rows], self.ranges[rows], self.faults)
 
     def piece(self, rows: slice) -> "Batch":
         """These records, and the faults up to the next. The first piece has those before it."""
-        count = len(self.payloads)
-        if (rows.start, rows.stop) == (0, count):
-            return self
-        ranges, offsets, piece = self.ranges, self.offsets, Batch()
-        for row in range(count)[rows]:
-            piece.add(int(ranges[row]), Frames(offsets[row : row + 1], [self.payloads[row]]))
+        ranges, offsets, count = self.ranges, self.offsets, len(self.offsets)
         start = (ranges[rows.start], offsets[rows.start]) if rows.start else (0, 0)
         stop = (ranges[rows.stop], offsets[rows.stop]) if rows.stop < count else (math.inf, 0)
-        for index, fault in self.faults:
-            if start <= (index, fault.offset) < stop:
-                piece.add(index, fault)
-        return piece
+        faults = [(index, f) for index, f in self.faults if start <= (index, f.offset) < stop]
+        return replace(self.take(rows), faults=faults)
 
-    def add(self, index: int, item: Frames | Fault) -> None:
-        if isinstance(item, Fault):
-            self.faults.append((index, item))
-            self.weight += len(item.data) + _FAULT_WEIGHT
-        else:
-            self.payloads += item.payloads
-            end = int(item.offsets[-1]) + len(item.payloads[-1]) + OVERHEAD
-            self._runs.append((index, np.append(item.offsets, end)))
-            self.weight += end - int(item.offsets[0])
+
+def _weight(item: pa.Array | Fault) -> int:
+    if isinstance(item, Fault):
+        return len(item.data) + _FAULT_WEIGHT
+    return item.total_values_length + OVERHEAD * len(item)
+
+
+def _joined(items: list[tuple[int, Frames | Fault]]) -> Batch:
+    """Empties `items`, so that the payloads are not held twice."""
+    runs = [(index, item) for index, item in items if isinstance(item, Frames)]
+    faults = [(index, item) for index, item in items if isinstance(item, Fault)]
+    items.clear()
+    arrays = [run.payloads for _, run in runs] or [pa.array([], pa.large_binary())]
+    return Batch(
+        arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays),
+        np.concatenate([_NONE, *(run.offsets for _, run in runs)]),
+        np.concatenate([_NONE, *(np.full(len(run.offsets), index) for index, run in runs)]),
+        faults,
+    )
 
 
 class Extent(NamedTuple):
@@ -107,16 +112,19 @@ class UnitReader:
         self._limit = limit
 
     def __iter__(self) -> Iterator[Batch]:
-        batch, limit = Batch(), self._limit
+        items: list[tuple[int, Frames | Fault]] = []
+        limit, weight, records = self._limit, 0, 0
         for index, part in enumerate(self._unit.ranges):
             for item in self._read(part, self._unit.true_start if index == 0 else None):
                 for piece in _pieces(item, limit.records):
-                    batch.add(index, piece)
-                    if batch.weight >= limit.bytes or len(batch.payloads) >= limit.records:
-                        yield batch
-                        batch = Batch()
-        if batch.weight:
-            yield batch
+                    items.append((index, piece))
+                    weight += _weight(piece if isinstance(piece, Fault) else piece.payloads)
+                    records += 0 if isinstance(piece, Fault) else len(piece.offsets)
+                    if weight >= limit.bytes or records >= limit.records:
+                        yield _joined(items)
+                        weight = records = 0
+        if items:
+            yield _joined(items)
 
     def _read(self, part: Range, true_start: int | None) -> Iterator[Frames | Fault]:
         shard, storage = part.shard, self._storage_of(part.shard.location)

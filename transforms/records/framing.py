@@ -7,6 +7,8 @@ from typing import TypeVar
 import google_crc32c
 import numpy as np
 
+from seqbeam.transforms import compiled
+
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
 OVERHEAD = HEADER_BYTES + FOOTER_BYTES
@@ -38,6 +40,29 @@ def payload_length(header: bytes) -> int | None:
         return None
     length, stored = _HEADER.unpack_from(header)
     return length if stored == masked(google_crc32c.value(header[:8])) else None
+
+
+def walk(buffer: bytes, start: int, stop: int, max_length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The end of each frame that begins from `start` up to `stop`, and if its payload is sound.
+
+    They end before a frame that is not whole in the buffer, is too long, or has an unsound header.
+    """
+    if compiled.extension:
+        return compiled.extension.walk_frames(buffer, start, stop, min(max_length, len(buffer)))
+    ends, crcs = [], []
+    while start < stop:
+        length = _known_length(buffer[start : (payload := start + HEADER_BYTES)])
+        if length is None or length > max_length or start + length + OVERHEAD > len(buffer):
+            break
+        crcs.append(google_crc32c.value(buffer[payload : payload + length]))
+        ends.append(start := start + length + OVERHEAD)
+    found = np.array(ends, np.int64)
+    stored = words_at(buffer, found - FOOTER_BYTES) if ends else found
+    return found, masked(np.array(crcs, np.uint32)) == stored
+
+
+# Lengths repeat, and checksums cost.
+_known_length = functools.lru_cache(maxsize=1 << 16)(payload_length)
 
 
 def words_at(buffer: bytes, positions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Literal
 
 import google_crc32c
 import numpy as np
+import pyarrow as pa
 
 from seqbeam.transforms.records import framing
 from seqbeam.transforms.records.foreign import describe_foreign
@@ -22,7 +23,6 @@ NO_STOP = 2**63 - 1
 # A longer payload is checked as a stream before it is held, in case its length lies.
 _TRUSTED_LENGTH = 16 << 20
 _FIRST_SEARCH_BYTES = 1 << 11
-_MAX_KNOWN_HEADERS = 1 << 16
 _CORRUPT = "the payload fails its checksum. Restore the file from a good copy"
 
 
@@ -31,7 +31,7 @@ class Frames:
     """Records whose checksums both hold, with the offset of each one's frame."""
 
     offsets: np.ndarray
-    payloads: list[bytes]
+    payloads: pa.Array  # Of large binary.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ class FrameReader:
         self.position = 0
         self._window = window
         self._max_record_bytes = max_record_bytes
-        self._lengths: dict[bytes, int] = {}  # By header: lengths repeat, and checksums cost.
 
     def read(self, start: int = 0, stop: int = NO_STOP) -> Iterator[Frames | Fault]:
         """All that begins from the boundary `start` up to `stop`. `position` is where it ends."""
@@ -90,14 +89,13 @@ class FrameReader:
         window = self._window
         index = window.hold(self.position, HEADER_BYTES)
         buffer, base = window.buffer, window.start
-        payloads = self._walk(buffer, index, min(stop - base, len(buffer)))
-        if not payloads:
+        last = min(stop - base, len(buffer))
+        ends, sound = framing.walk(buffer, index, last, self._max_record_bytes)
+        if not len(ends):
             return
-        sizes = np.fromiter(map(len, payloads), np.int64, len(payloads)) + OVERHEAD
-        ends = np.cumsum(sizes) + index
-        crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(payloads))
-        sound = framing.masked(crcs) == framing.words_at(buffer, ends - FOOTER_BYTES)
-        offsets = ends - sizes + base
+        starts = np.concatenate([[index], ends[:-1]])
+        payloads = _gathered(buffer, starts + HEADER_BYTES, ends - FOOTER_BYTES)
+        offsets, sizes = starts + base, ends - starts
         self.position = int(ends[-1]) + base
         if sound.all():
             yield Frames(offsets, payloads)
@@ -109,32 +107,10 @@ class FrameReader:
             if first < bad:
                 yield Frames(offsets[first:bad], payloads[first:bad])
             if bad < len(payloads) - 1:
-                yield Fault(int(offsets[bad]), int(sizes[bad]), "corrupt", _CORRUPT, payloads[bad])
+                yield Fault(
+                    int(offsets[bad]), int(sizes[bad]), "corrupt", _CORRUPT, payloads[bad].as_py()
+                )
             first = bad + 1
-
-    def _walk(self, buffer: bytes, index: int, stop: int) -> list[bytes]:
-        payloads: list[bytes] = []
-        append, known_length = payloads.append, self._lengths.get
-        last_payload_end = len(buffer) - FOOTER_BYTES
-        while index < stop:
-            payload_start = index + HEADER_BYTES
-            length = known_length(buffer[index:payload_start])
-            if length is None and (length := self._learn(buffer[index:payload_start])) is None:
-                break
-            payload_end = payload_start + length
-            if payload_end > last_payload_end:
-                break
-            append(buffer[payload_start:payload_end])
-            index = payload_end + FOOTER_BYTES
-        return payloads
-
-    def _learn(self, header: bytes) -> int | None:
-        length = framing.payload_length(header)
-        if length is None or length > self._max_record_bytes:
-            return None
-        if len(self._lengths) < _MAX_KNOWN_HEADERS:
-            self._lengths[header] = length
-        return length
 
     def _read_one(self) -> Frames | Fault | None:
         """The slow path, for a frame that is not held yet, or is large or unsound.
@@ -170,7 +146,7 @@ class FrameReader:
                 "Raise --max_record_bytes"
             )
             return Fault(offset, size, "too_large", message, payload)
-        return Frames(np.array([offset]), [payload])
+        return Frames(np.array([offset]), _binary(payload, np.array([0, length])))
 
     def _check_payload(self, offset: int, length: int) -> tuple[str, bool]:
         """`sound`, `unsound` or `cut`; and whether a header or the end of the file follows."""
@@ -211,3 +187,14 @@ class FrameReader:
 
     def _tells_of_stream_fault(self, fault: Fault) -> bool:
         return fault.reason == "damaged" and not self._window.peek(self.position, 1)
+
+
+def _gathered(buffer: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """Those stretches of the buffer, which are every other value of an array over all of it."""
+    bounds = np.stack([starts, ends], axis=1).ravel()
+    return _binary(buffer, bounds).take(np.arange(0, len(bounds), 2))
+
+
+def _binary(buffer: bytes, bounds: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(buffer)]
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)

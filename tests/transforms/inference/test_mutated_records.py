@@ -11,8 +11,9 @@ from seqbeam.transforms.inference.usage import Place
 from seqbeam.transforms.parsing.decoders.tensorflow import scanner
 from seqbeam.transforms.parsing.decoders.tensorflow.names import screen
 from seqbeam.transforms.parsing.parser import parse_records
+from tests.mutations import mutated
 from tests.records import record
-from tests.transforms.parsing.test_mutations import COUNT, mutated
+from tests.transforms.parsing.test_mutations import COUNT
 
 SOUND = record({"b": [b"abc", b"d"]}, {"bb": [[b"efg", b"h"]]})
 

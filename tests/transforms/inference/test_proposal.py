@@ -195,7 +195,7 @@ def nested_examples():
     ("payload", "cause"),
     [
         (nested_examples(), "ExampleListWithContext"),
-        (event_pb2.Event(wall_time=1.5, step=3).SerializeToString(), "with no feature value"),
+        (event_pb2.Event(wall_time=1.5, step=3).SerializeToString(), "with other fields"),
         (b'{"json": 1}' + struct.pack("<f", -1), "cannot be read as a SequenceExample"),
     ],
 )

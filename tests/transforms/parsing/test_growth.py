@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from seqbeam import Loader, Schema, parse_records, save_schema
-from seqbeam.transforms.dataset import formats
+from seqbeam.transforms.formats import safetensors
 from seqbeam.transforms.parsing import growth
 from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.tensors import batching
@@ -54,7 +54,7 @@ def test_rejects_and_damage_keep_their_order_among_pieces(small_pieces, publish)
 
 
 def test_a_safetensors_part_counts_its_zeros(small_pieces, publish, monkeypatch):
-    monkeypatch.setattr(formats, "_SAFETENSORS_PART_BYTES", 30_000)
+    monkeypatch.setattr(safetensors, "_PART_BYTES", 30_000)
     out = publish({"required": False}, "--format=safetensors")
     assert max(part["bytes"] for part in manifest(out)["files"]) < 60_000
 

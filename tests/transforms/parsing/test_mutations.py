@@ -1,4 +1,4 @@
-"""Mutated records through the real parser. SEQBEAM_MUTATIONS=100000 runs the long version."""
+"""Mutated records through the real parser. SEQBEAM_MUTATIONS=1000000 runs the long version."""
 
 import os
 import random
@@ -10,102 +10,105 @@ from tensorflow.core.example.feature_pb2 import Feature, FeatureList
 
 from seqbeam import Schema, parse_records
 from seqbeam.transforms.parsing.messages import Names
-from tests.records import read_record, record
+from tests.mutations import irregular_record, mutated, sound_record
+from tests.protobuf_reading import features_of
+from tests.records import record
 
 TYPES = {"i": "int64", "f": "float32", "b": "bytes"}
 SCHEMA = Schema(
     context={name: {"type": kind, "shape": [None]} for name, kind in TYPES.items()},
     sequence={name * 2: {"type": kind, "shape": [None]} for name, kind in TYPES.items()},
 )
-COUNT = int(os.environ.get("SEQBEAM_MUTATIONS", 4000))
+COUNT = int(os.environ.get("SEQBEAM_MUTATIONS", 3000))
 BATCH = 200
 
 
-def sound_record(rng):
-    draw = {
-        "i": lambda: rng.choice([rng.randrange(300), rng.getrandbits(62), -1]),
-        "f": rng.random,
-        "b": lambda: rng.randbytes(rng.randrange(5)),
-    }
-
-    def values(name):
-        return [draw[name]() for _ in range(rng.randrange(4))]
-
-    return record(
-        {name: values(name) for name in TYPES},
-        {name * 2: [values(name) for _ in range(rng.randrange(3))] for name in TYPES},
-    )
-
-
-def mutated(rng):
-    data = bytearray(sound_record(rng))
-    for _ in range(rng.choice([1, 1, 1, 2, 3])):
-        at, size = rng.randrange(len(data) or 1), rng.randrange(1, 6)
-        match rng.randrange(8):
-            case 0 | 1 if data:
-                data[at] ^= 1 << rng.randrange(8)
-            case 2 | 3:
-                data[at : at + 1] = [
-                    rng.choice([0, 1, 8, 10, 18, 26, 127, 255, rng.randrange(256)])
-                ]
-            case 4:
-                del data[at : at + rng.choice([size, len(data)])]
-            case 5:
-                data[at:at] = rng.randbytes(size)
-            case 6:
-                data[at : at + size] = rng.randbytes(size)
-            case 7:
-                data += sound_record(rng)
-    return bytes(data)
-
-
-def as_a_writer_encodes_it(message_type, serialized):
-    try:
-        message = message_type.FromString(serialized)
-    except DecodeError:
-        return False
-    message.DiscardUnknownFields()
-    return message.SerializeToString() == serialized
-
-
-def agreement(serialized, row):
-    """How an accepted row compares with protobuf's reading. Fails on an undocumented difference."""
-    outline, irregular = Names.FromString(serialized), set()
-    for entries, declared, message_type in (
-        (outline.context.feature, SCHEMA.context, Feature),
-        (outline.feature_lists.feature_list, SCHEMA.sequence, FeatureList),
-    ):
-        for name in list(entries):
-            if name not in declared:
-                del entries[name]
-            elif not as_a_writer_encodes_it(message_type, entries[name]):
-                irregular.add(name)
-                del entries[name]
-    context, lists = read_record(outline.SerializeToString())
-    for name in row.keys() - irregular:
-        assert repr(row[name]) == repr((context | lists).get(name, [])), serialized
-    try:
-        context, lists = read_record(serialized)
-    except DecodeError:
-        return "malformed inside a declared feature" if irregular else "malformed elsewhere"
-    theirs = {name: context.get(name, []) for name in SCHEMA.context}
-    theirs |= {name: lists.get(name, []) for name in SCHEMA.sequence}
-    return "equal" if repr(row) == repr(theirs) else "irregular, and read otherwise"
-
-
-def test_a_mutated_record_is_rejected_or_reads_as_protobuf_reads_it_but_for_known_limits():
-    rng, tally = random.Random(0), Counter()
-    for _ in range(COUNT // BATCH):
-        records = [mutated(rng) for _ in range(BATCH)]
+def outcomes(make, count):
+    """Each record, with its row or the cause of its reject."""
+    rng = random.Random(0)
+    for _ in range(count // BATCH):
+        records = [make(rng) for _ in range(BATCH)]
         batch, rejects = parse_records(records, SCHEMA)
-        reasons, rows = {reject.row: reject.reason for reject in rejects}, iter(batch.to_pylist())
-        for index, serialized in enumerate(records):
-            if reasons.get(index) == "malformed":
-                with pytest.raises(DecodeError):
-                    read_record(serialized)
-            tally[reasons.get(index) or agreement(serialized, next(rows))] += 1
+        causes = {r.row: "foreign" if "another" in r.message else r.reason for r in rejects}
+        rows = iter(batch.to_pylist())
+        yield from ((each, causes.get(index) or next(rows)) for index, each in enumerate(records))
+
+
+def protobufs_outcome(serialized):
+    if (features := features_of(serialized)) is None:
+        return "malformed"
+    row = {}
+    for column in SCHEMA.columns:
+        cells = features.get((column.is_sequence, column.key), [])
+        if any(kind not in (None, column.feature.kind) for kind, _ in cells):
+            return "type"
+        lists = [values for _, values in cells]
+        row[column.key] = lists if column.is_sequence else lists[0] if lists else []
+    return row
+
+
+def holds_no_value(serialized):
+    return not any(values for cells in features_of(serialized).values() for _, values in cells)
+
+
+def mutated_either_way(rng):
+    return mutated(rng, rng.choice([sound_record, irregular_record]))
+
+
+@pytest.mark.parametrize(
+    ("make", "count", "common"),
+    [(mutated_either_way, COUNT, "malformed"), (irregular_record, COUNT // 3, "type")],
+    ids=["mutated", "irregular"],
+)
+def test_the_compiled_decoder_gives_protobufs_verdict_and_values(decoder, make, count, common):
+    if decoder != "compiled":
+        pytest.skip("the op has known limits")
+    tally = Counter()
+    for serialized, outcome in outcomes(make, count):
+        if outcome == "foreign":
+            assert holds_no_value(serialized), serialized
+        else:
+            assert repr(outcome) == repr(protobufs_outcome(serialized)), serialized
+        tally[outcome if isinstance(outcome, str) else "accepted"] += 1
     print(tally)
-    assert min(tally["equal"], tally["malformed"]) > COUNT // 5
+    assert min(tally["accepted"], tally[common]) > count // 20
+
+
+def irregular_features(serialized):
+    """The names of features that are not as a protobuf library writes them."""
+    outline, names = Names.FromString(serialized), set()
+    for entries, message_type in (
+        (outline.context.feature, Feature),
+        (outline.feature_lists.feature_list, FeatureList),
+    ):
+        for entry in entries:
+            try:
+                message = message_type.FromString(entry.value)
+                message.DiscardUnknownFields()
+            except DecodeError:
+                message = None
+            if message is None or message.SerializeToString() != entry.value:
+                names.add(entry.key)
+    return names
+
+
+def test_the_op_differs_from_protobuf_only_inside_an_irregular_feature(decoder):
+    if decoder != "tensorflow":
+        pytest.skip("only the op has limits")
+    tally = Counter()
+    for serialized, outcome in outcomes(mutated, COUNT):
+        expected = protobufs_outcome(serialized)
+        if outcome == "foreign":
+            assert holds_no_value(serialized), serialized
+        elif repr(outcome) != repr(expected):
+            assert outcome != "malformed", serialized
+            assert (irregular := irregular_features(serialized)), serialized
+            if isinstance(outcome, dict) and isinstance(expected, dict):
+                assert {k for k in outcome if repr(outcome[k]) != repr(expected[k])} <= irregular
+            outcome = "read otherwise"
+        tally[outcome if isinstance(outcome, str) else "accepted"] += 1
+    print(tally)
+    assert min(tally["accepted"], tally["malformed"]) > COUNT // 5
 
 
 def test_a_bytes_value_that_overruns_its_list_never_reaches_the_op():

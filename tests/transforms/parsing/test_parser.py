@@ -9,7 +9,7 @@ from tensorflow.core.example.feature_pb2 import Feature as RawFeature
 import seqbeam
 from seqbeam import DataError, Feature, Schema, parse_records
 from seqbeam.transforms.encoding.validation import Validator
-from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp
+from seqbeam.transforms.parsing.decoders.tensorflow import diagnosis
 from seqbeam.transforms.parsing.parser import Parser
 from tests.records import read_record, record
 
@@ -139,12 +139,12 @@ def test_one_name_may_be_in_both_parts_under_two_columns():
 @pytest.mark.parametrize(
     ("bad", "most_calls"), [([], 1), (range(0, 1000, 50), 2), (range(1000), 2)]
 )
-def test_the_op_is_called_a_bounded_number_of_times(monkeypatch, bad, most_calls):
-    calls, call = [], NativeOp.__call__
-    monkeypatch.setattr(NativeOp, "__call__", lambda op, rows: calls.append(1) or call(op, rows))
+def test_the_op_is_called_a_bounded_number_of_times(monkeypatch, decoder, bad, most_calls):
+    calls, call = [], diagnosis.read_cells
+    monkeypatch.setattr(diagnosis, "read_cells", lambda *given: calls.append(1) or call(*given))
     records = [record({"x": 1.0 if row in bad else row}) for row in range(1000)]
     assert [row for row, _, _ in verdicts(records, context={"x": {"type": "int64"}})] == list(bad)
-    assert len(calls) == most_calls
+    assert len(calls) == (most_calls if decoder == "tensorflow" else 0)
 
 
 def test_what_is_not_bytes_is_refused():

@@ -37,7 +37,12 @@ def attempt(unit):
     reader, found = UnitReader(unit, storage_for), []
     for batch in reader:
         items = list(
-            zip(batch.ranges.tolist(), batch.offsets.tolist(), batch.payloads, strict=True)
+            zip(
+                batch.ranges.tolist(),
+                batch.offsets.tolist(),
+                batch.payloads.to_pylist(),
+                strict=True,
+            )
         )
         items += [(index, fault.offset, fault) for index, fault in batch.faults]
         found += [

@@ -11,6 +11,7 @@ from seqbeam.transforms.records import framing, reader
 from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of, open_stream
 from seqbeam.transforms.records.reader import Fault, FrameReader
 from seqbeam.transforms.records.window import Window
+from tests.decoders import decoder  # noqa: F401
 from tests.records import checksum, frames, header
 
 PAYLOADS = [random.Random(size).randbytes(size) for size in (9, 0, 31, 1, 60, 17)]
@@ -30,7 +31,7 @@ def read(stored, max_record_bytes=1 << 28, chunk_bytes=1 << 20):
             position += item.length
             faults.append(item)
             continue
-        for offset, payload in zip(item.offsets.tolist(), item.payloads, strict=True):
+        for offset, payload in zip(item.offsets.tolist(), item.payloads.to_pylist(), strict=True):
             assert offset == position
             position += len(payload) + 16
             records.append((offset, payload))

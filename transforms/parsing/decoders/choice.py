@@ -2,13 +2,42 @@
 
 from typing import Literal, get_args
 
-DecoderChoice = Literal["auto", "tensorflow"]
+from seqbeam.schemas.errors import suggestion
+from seqbeam.transforms import compiled
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.parsing.decoders import rust
+from seqbeam.transforms.parsing.decoders.protocol import Decoder
+from seqbeam.transforms.parsing.decoders.tensorflow import decoder as native_op
+
+DecoderName = Literal["compiled", "tensorflow"]
+DecoderChoice = Literal["auto", "compiled", "tensorflow"]
 DECODER_CHOICES: tuple[DecoderChoice, ...] = get_args(DecoderChoice)
 
+_DECODERS: dict[DecoderName, Decoder] = {"compiled": rust, "tensorflow": native_op}
+_HOW_TO_BUILD = "Install Rust 1.89 or later (https://rustup.rs), and then seqbeam again"
 
-def choose_decoder(name: str = "auto") -> str:
-    return "tensorflow"
+
+def choose_decoder(name: str = "auto") -> DecoderName:
+    """The decoder that `name` stands for in this process."""
+    choice = str(name).lower()
+    if choice not in DECODER_CHOICES:
+        raise UsageError(f"{name!r} is no decoder. {suggestion(choice, DECODER_CHOICES)}")
+    if choice == "compiled" and not compiled.extension:
+        raise UsageError(
+            f"the compiled decoder is not built here. {_HOW_TO_BUILD}, or use --decoder tensorflow."
+        )
+    return "compiled" if choice != "tensorflow" and compiled.extension else "tensorflow"
+
+
+def decoder_named(name: str) -> Decoder:
+    return _DECODERS[choose_decoder(name)]
 
 
 def faster_decoder_hint() -> str | None:
-    return None
+    """For a run to say once, if it left the choice to `auto`."""
+    if compiled.extension:
+        return None
+    return (
+        "the compiled decoder, which is several times faster, is not built, so TensorFlow's op "
+        f"does the work. {_HOW_TO_BUILD}; --decoder tensorflow hides this note."
+    )

@@ -5,42 +5,50 @@ the batch. Cheap screens point at the likely culprits; bisection is the last res
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from seqbeam.schemas.model import Column
+from seqbeam.schemas.dtypes import Kind
 from seqbeam.transforms.columns.cells import Cells
-from seqbeam.transforms.columns.verdicts import Verdicts
 from seqbeam.transforms.parsing import messages
-from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp, RefusedError
-
-_KINDS = {"int64_list": "int64", "float_list": "float32", "bytes_list": "bytes"}
-
-
-def flag_malformed(verdicts: Verdicts, row: int) -> None:
-    message = "not a valid SequenceExample or Example. Check what wrote this record"
-    verdicts.flag(row, "malformed", None, 0, lambda: message)
+from seqbeam.transforms.parsing.decoders.protocol import Key, Mistyped
+from seqbeam.transforms.parsing.decoders.tensorflow.op import RefusedError, read_cells
 
 
 class Diagnosis:
-    def __init__(self, columns: Sequence[Column], op: NativeOp) -> None:
-        self._op = op
-        self._columns = {(c.is_sequence, c.key): (order, c) for order, c in enumerate(columns)}
+    def __init__(self, kinds: Mapping[Key, Kind]) -> None:
+        self._kinds = kinds
+        self._orders = {key: order for order, key in enumerate(kinds)}
         self._holds_other_kind = functools.lru_cache(maxsize=256)(self._outline_holds_other_kind)
 
-    def parse(self, records: list[bytes], verdicts: Verdicts) -> list[Cells]:
-        """The op's columns. Each record it refuses is replaced in `records` by one it takes."""
+    def parse(self, records: list[bytes]) -> tuple[list[Cells], list[int], list[Mistyped]]:
+        """The op's columns, the malformed rows and the mistyped cells.
+
+        Each record that the op refuses is replaced in `records` by one that it takes.
+        """
+        malformed: list[int] = []
+        mistyped: list[Mistyped] = []
         screens: list[Callable[[bytes], bool]] = [self._has_wrong_kind, _is_irregular, bool]
         for is_suspect in screens:
             try:
-                return self._op(records)
+                return self._op(records), malformed, mistyped
             except RefusedError:
                 suspects = [row for row, record in enumerate(records) if is_suspect(record)]
             for row in self._confirmed(suspects, records):
-                records[row] = self._judge(records[row], row, verdicts)
-        return self._op(records)
+                try:
+                    message = messages.read_known(records[row])
+                except DecodeError:
+                    malformed.append(row)
+                    records[row] = b""
+                else:
+                    mistyped += self._mend(message, row)
+                    records[row] = message.SerializeToString()
+        return self._op(records), malformed, mistyped
+
+    def _op(self, records: list[bytes]) -> list[Cells]:
+        return list(map(read_cells(records, self._kinds).__getitem__, self._kinds))
 
     def _confirmed(self, suspects: list[int], records: list[bytes]) -> list[int]:
         # The op and protobuf read a regular encoding alike, so it needs no trial.
@@ -72,54 +80,51 @@ class Diagnosis:
     def _has_wrong_kind(self, record: bytes) -> bool:
         """Records with the same names and kinds have the same outline, which is judged once."""
         try:
-            outline = messages.Kinds.FromString(record)
+            return self._holds_other_kind(outline_of(record))
         except DecodeError:
             return True
-        outline.DiscardUnknownFields()
-        return self._holds_other_kind(outline.SerializeToString(deterministic=True))
 
-    def _outline_holds_other_kind(self, serialized: bytes) -> bool:
-        outline = messages.Kinds.FromString(serialized)
-        lists = outline.feature_lists.feature_list
-        used = [((False, key), kinds) for key, kinds in outline.context.feature.items()]
-        used += [((True, key), steps.feature) for key, steps in lists.items()]
-        return any(
-            field.name != self._columns[place][1].feature.kind
-            for place, kinds in used
-            if place in self._columns
-            for field, _ in kinds.ListFields()
-        )
+    def _outline_holds_other_kind(self, outline: bytes) -> bool:
+        used = kinds_in(outline).items()
+        return any(kind != self._kinds.get(key, kind) for key, kinds in used for kind in kinds)
 
-    def _judge(self, record: bytes, row: int, verdicts: Verdicts) -> bytes:
-        """Flags what is wrong with the record, and returns it in a form that the op takes."""
-        try:
-            message = messages.SequenceExample.FromString(record)
-        except DecodeError:
-            flag_malformed(verdicts, row)
-            return b""
-        message.DiscardUnknownFields()
-        for key, cell in message.context.feature.items():
-            self._mend((False, key), [cell], row, verdicts)
-        for key, steps in message.feature_lists.feature_list.items():
-            self._mend((True, key), steps.feature, row, verdicts)
-        return message.SerializeToString()
+    def _mend(self, message: Any, row: int) -> Iterator[Mistyped]:
+        lists = message.feature_lists.feature_list
+        cells = {Key(False, name): [cell] for name, cell in message.context.feature.items()}
+        cells |= {Key(True, name): steps.feature for name, steps in lists.items()}
+        for key in cells.keys() & self._kinds.keys():
+            if conflict := give_kind(cells[key], self._kinds[key]):
+                yield Mistyped(self._orders[key], row, *conflict)
 
-    def _mend(self, place: tuple[bool, str], cells: Any, row: int, verdicts: Verdicts) -> None:
-        if place not in self._columns:
-            return
-        order, column = self._columns[place]
-        expected = column.feature.kind
-        for step, cell in enumerate(cells):
-            kind = cell.WhichOneof("kind")
-            if kind == expected:
-                continue
-            has_values = kind is not None and len(getattr(cell, kind).value) > 0
-            getattr(cell, expected).SetInParent()
-            if has_values:
-                # A stand-in value keeps the feature from being taken for `missing`.
-                getattr(cell, expected).value.append(b"" if expected == "bytes_list" else 0)
-                describe = functools.partial(_wrong_type, column, step, kind)
-                verdicts.flag(row, "type", column.key, order, describe)
+
+def outline_of(record: bytes) -> bytes:
+    """The same bytes for all records with the same names and kinds."""
+    outline = messages.Kinds.FromString(record)
+    outline.DiscardUnknownFields()
+    return outline.SerializeToString(deterministic=True)
+
+
+def kinds_in(outline: bytes) -> dict[Key, list[Kind]]:
+    message = messages.Kinds.FromString(outline)
+    lists = message.feature_lists.feature_list
+    used = {Key(False, name): kinds for name, kinds in message.context.feature.items()}
+    used |= {Key(True, name): steps.feature for name, steps in lists.items()}
+    return {key: [field.name for field, _ in kinds.ListFields()] for key, kinds in used.items()}
+
+
+def give_kind(cells: Any, wanted: Kind) -> tuple[int, Kind] | None:
+    """Empties the cells of other kinds. Returns the first that had values, and its kind."""
+    conflict = None
+    for step, cell in enumerate(cells):
+        if not conflict and (kind := kind_of_values(cell)) and kind != wanted:
+            conflict = step, kind
+        getattr(cell, wanted).SetInParent()
+    return conflict
+
+
+def kind_of_values(cell: Any) -> Kind | None:
+    kind = cell.WhichOneof("kind")
+    return kind if kind and getattr(cell, kind).value else None
 
 
 def _is_irregular(record: bytes) -> bool:
@@ -130,11 +135,3 @@ def _is_irregular(record: bytes) -> bool:
         return True
     message.DiscardUnknownFields()
     return message.SerializeToString() != record
-
-
-def _wrong_type(column: Column, step: int, kind: str) -> str:
-    place = f" at step {step}" if column.is_sequence else ""
-    return (
-        f"{column.key!r}{place} holds {_KINDS[kind]} values, and the schema expects "
-        f"{_KINDS[column.feature.kind]}. Mend the record, or change `type`"
-    )

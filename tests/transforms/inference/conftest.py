@@ -1,0 +1,1 @@
+from tests.decoders import decoder  # noqa: F401

@@ -1,0 +1,27 @@
+"""The Rust extension, where it is built. Whatever uses it can also do without."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+try:
+    from seqbeam.transforms import _extension
+except ImportError:
+    if not TYPE_CHECKING:
+        _extension = None
+
+_INTERFACE = 1
+
+#: None too where a clone has a build of older sources.
+extension = _extension if _extension and _extension.INTERFACE == _INTERFACE else None
+
+
+def binary_buffers(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes and the int64 offsets of an array of binary or text with no nulls."""
+    if not len(values):
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    values = values.cast(pa.large_binary())
+    _, offsets, data = values.buffers()
+    own = np.frombuffer(offsets, np.int64, len(values) + 1, 8 * values.offset)
+    return np.frombuffer(data or b"", np.uint8), own
