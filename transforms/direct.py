@@ -72,7 +72,7 @@ def read_batches(
     if not isinstance(schema, Schema):
         schema = _inferred(shards, limit, decoder) if schema is None else load_schema(schema)
     fields = _fields(schema, columns)
-    pieces = _pieces(shards, Parser(schema))
+    pieces = _pieces(shards, Parser(schema, decoder))
     return pa.RecordBatchReader.from_batches(
         fields, _rows(pieces, fields.names, limit, on_reject or _refuse)
     )
@@ -84,7 +84,7 @@ def _inferred(shards: Sequence[Shard], limit: int | None, decoder: DecoderChoice
         left = None if limit is None else max(limit, 1) - census.records
         if left is not None and left < 1:
             break
-        options = InferenceOptions(sample_records=left)
+        options = InferenceOptions(sample_records=left, decoder=decoder)
         census.absorb(
             survey_unit(whole(shard), storage_for, options, lambda _: None).census.to_bytes()
         )

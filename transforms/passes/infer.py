@@ -24,7 +24,7 @@ class InferPass:
         return set() if self.options.sample_records else plain_shards(large, job.storage_of)
 
     def work(self, job: Job, attempt: Attempt) -> Account:
-        options = self.options  # ._replace(decoder=job.read_decoder())
+        options = self.options._replace(decoder=job.read_decoder())
         survey = survey_unit(attempt.unit, job.storage_of, options, attempt.progress.report)
         attempt.keep_state(survey.census.to_bytes())
         return Account(start=survey.start, end=survey.end)

@@ -26,7 +26,8 @@ _large_batch_turn = threading.Lock()
 
 
 def parser_for(schema: Schema, settings: Settings, decoder: str) -> Parser:
-    return Parser(aligned_for_steps(schema) if settings.layout == "steps" else schema)
+    applied = aligned_for_steps(schema) if settings.layout == "steps" else schema
+    return Parser(applied, decoder, settings.max_record_bytes)
 
 
 class ParsePass:

@@ -10,6 +10,7 @@ from apache_beam.metrics import Metrics
 from seqbeam.schemas.arrow import PROVENANCE
 from seqbeam.schemas.model import Schema, checked_schema
 from seqbeam.transforms.encoding.validation import Validator
+from seqbeam.transforms.parsing.decoders.choice import DecoderChoice, choose_decoder
 from seqbeam.transforms.parsing.parser import Parsed, Parser, batch_limit
 from seqbeam.transforms.parsing.rejects import Rejected, from_reject
 from seqbeam.transforms.ptransforms.coders import RecordBatchCoder
@@ -31,12 +32,17 @@ class ParseRecords(beam.PTransform):
     """Parses and validates Records, or plain serialized bytes, in batches.
 
     Plain bytes have the file "" and the offset -1, in rejects and under `provenance`.
+    Each worker settles `auto` for itself.
     """
 
-    def __init__(self, schema: Schema, *, provenance: bool = False) -> None:
+    def __init__(
+        self, schema: Schema, *, provenance: bool = False, decoder: DecoderChoice = "auto"
+    ) -> None:
         super().__init__()
+        choose_decoder(decoder)  # Only to refuse a wrong one early.
         self._schema = checked_schema(schema)
         self._provenance = provenance
+        self._decoder = decoder
 
     def expand(self, records: beam.PCollection) -> Any:
         limit = batch_limit(self._schema)
@@ -49,7 +55,7 @@ class ParseRecords(beam.PTransform):
                 limit.bytes, limit.bytes, element_size_fn=lambda r: max(least, len(r.data))
             )
         )
-        parse = _Parse(self._schema, self._provenance)
+        parse = _Parse(self._schema, self._provenance, self._decoder)
         return BatchOutputs(*with_rejects(groups, "Parse", parse, pa.RecordBatch))
 
 
@@ -58,12 +64,13 @@ def _as_record(element: Any) -> Record:
 
 
 class _Parse(beam.DoFn):
-    def __init__(self, schema: Schema, provenance: bool) -> None:
+    def __init__(self, schema: Schema, provenance: bool, decoder: str) -> None:
         self._schema = schema
         self._provenance = provenance
+        self._decoder = decoder
 
     def setup(self) -> None:
-        self._parser = Parser(self._schema)
+        self._parser = Parser(self._schema, self._decoder)
 
     def process(self, records: list[Record]) -> Iterator[Any]:
         for rows, parsed in self._parser.parse_in_pieces([record.data for record in records]):

@@ -11,6 +11,7 @@ import numpy as np
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.columns.flat import columns_with_provenance
 from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.parsing.decoders.choice import DecoderChoice, choose_decoder
 from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.parsing.rejects import Rejected
 from seqbeam.transforms.records.shards import match_shards
@@ -52,7 +53,9 @@ class TFRecordLoader:
         world_size: int = 1,
         allow_missing_shards: bool = False,
         on_reject: Callable[[Rejected], object] | None = None,
+        decoder: DecoderChoice = "auto",
     ) -> None:
+        self._decoder = choose_decoder(decoder)
         check_options(batch_size, epochs, seed, buffer_rows, rank, world_size)
         self.schema = load_schema(schema) if isinstance(schema, str | os.PathLike) else schema
         available = columns_with_provenance(self.schema, ())
@@ -97,7 +100,7 @@ class TFRecordLoader:
 
     def _chunks(self, reader: int, readers: int, iteration: int = 0) -> Iterator[Chunk]:
         first = self._first_epoch + iteration * (self._epochs or 0)
-        parser = Parser(self.schema)  # Built here, so that a loader can be sent to a worker.
+        parser = Parser(self.schema, self._decoder)  # Here, so that a loader can be pickled.
         for epoch in itertools.islice(itertools.count(first), self._epochs):
             is_empty = True
             for chunk in self._batcher.chunks(self._filled(parser, epoch, reader, readers)):
@@ -144,6 +147,7 @@ def tfrecord_dataset(
     world_size: int = 1,
     allow_missing_shards: bool = False,
     on_reject: Callable[[Rejected], object] | None = None,
+    decoder: DecoderChoice = "auto",
     prefetch: int | None = None,
     reshuffle_each_iteration: bool = False,
 ) -> Any:
@@ -164,6 +168,7 @@ def tfrecord_dataset(
         world_size=world_size,
         allow_missing_shards=allow_missing_shards,
         on_reject=on_reject,
+        decoder=decoder,
     )
     return loader.as_tensorflow(
         prefetch=prefetch, reshuffle_each_iteration=reshuffle_each_iteration
