@@ -21,6 +21,7 @@ class DataflowService(LoopbackServer):
         self.jobs = []
         self.refusal = None
         self.errors = []
+        self.messages = []  # Pairs of an importance and a text.
 
     @property
     def flags(self):
@@ -52,12 +53,17 @@ class DataflowService(LoopbackServer):
         if subject == "jobs":
             return json_answer({"jobs": [j for j in self.jobs if j["currentState"] == PENDING]})
         if subject == "messages":
-            error = {"time": "2026-01-01T00:00:00Z", "messageImportance": "JOB_MESSAGE_ERROR"}
-            return json_answer({"jobMessages": [error | {"messageText": e} for e in self.errors]})
+            told = [*self.messages, *(("ERROR", error) for error in self.errors)]
+            return json_answer({"jobMessages": [_message(*pair) for pair in told]})
         (job,) = [job for job in self.jobs if job["id"] == subject]
         if job["currentState"] == PENDING:
             self.run(job)
         return json_answer(job)
+
+
+def _message(importance, text):
+    level = f"JOB_MESSAGE_{importance}"
+    return {"time": "2026-01-01T00:00:00Z", "messageImportance": level, "messageText": text}
 
 
 def sdk_options(job):

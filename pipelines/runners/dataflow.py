@@ -1,11 +1,9 @@
 """Sets up a Dataflow job, and names all that is wrong with it before anything is written."""
 
-import contextlib
-import hashlib
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
-import google.auth
 from apache_beam.options.pipeline_options import (
     GoogleCloudOptions,
     PipelineOptions,
@@ -16,24 +14,25 @@ from apache_beam.options.pipeline_options import (
 )
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 from apache_beam.runners.dataflow import DataflowRunner
-from apache_beam.runners.dataflow.internal import apiclient
-from apache_beam.runners.runner import PipelineResult
-from google.api_core.exceptions import ClientError, Conflict
-from google.auth.exceptions import DefaultCredentialsError
-from google.cloud.dataflow_v1beta3 import ListJobsRequest
 
+from seqbeam.pipelines.runners.dataflow_service import check_access
+from seqbeam.pipelines.runners.job_names import job_name
 from seqbeam.pipelines.runners.staging import ship_code
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.storage.protocol import is_remote, join
+from seqbeam.transforms.words import plural
 
-_DISK_GB = 50  # Dataflow's 25 must also hold an image with TensorFlow, and parts in the making.
-_ASSUMED_WORKERS = 32  # For cutting units when autoscaling has been given no limit.
+_DISK_GB = 50  # Dataflow's 25 is tight for an image with TensorFlow.
+_BYTES_PER_CORE = 16 << 30  # Minutes of work, which is what a worker takes to start.
+_MOST_FIRST_WORKERS = 50  # A job that starts above its quota fails. One that grows only stops.
+_MOST_WORKERS = 1000
 _BEAMS_OWN_IMAGE = re.compile(r"(apache|cloud-dataflow/v1beta3)/beam_python[\d.]+_sdk\b")
 _REQUIRED = {
     "project": ("my-project", "the ID of the project that runs the job"),
     "region": ("us-central1", "best that of the buckets"),
     "temp_location": ("gs://my-bucket/temp", "where Dataflow stages the job"),
 }
+_log = logging.getLogger("seqbeam")
 
 
 def prepare(options: PipelineOptions, paths: Sequence[str]) -> None:
@@ -47,7 +46,7 @@ def prepare(options: PipelineOptions, paths: Sequence[str]) -> None:
     else:
         cloud.region = cloud.region or DataflowRunner().get_default_gcp_region()
 
-    faults = [*_option_faults(options), *_overlaps(cloud, paths)]
+    faults = [*_option_faults(options), *_overlaps(cloud, paths), *_worker_faults(options, paths)]
     if not dry_run:
         faults += [
             f"{path} is on this machine, where no worker can reach it. Use a gs:// path."
@@ -57,52 +56,47 @@ def prepare(options: PipelineOptions, paths: Sequence[str]) -> None:
     if faults:
         raise UsageError("\n  ".join(["Dataflow cannot run this job:", *faults]))
 
-    image = options.view_as(WorkerOptions).sdk_container_image
-    if not image or _BEAMS_OWN_IMAGE.search(image):
+    if not _has_own_image(options):
         ship_code(options)
     if not dry_run:
-        _check_credentials(cloud)
-        # Under a Flex Template the active job of this name is the very one being launched.
-        if not cloud.template_location:
-            _check_name_is_free(options)
+        check_access(options)
 
 
-def job_name(output: str) -> str:
-    """One name for one folder: Dataflow runs only one job of a name at a time."""
-    folder = output.rstrip("/")
-    readable = re.sub("[^A-Za-z0-9]+", "-", folder.rpartition("://")[2]).lower()[-40:]
-    digest = hashlib.sha256(folder.encode()).hexdigest()[:8]
-    return re.sub("-+", "-", f"seqbeam-{readable}-{digest}")
+def size_workers(options: PipelineOptions, input_bytes: int) -> None:
+    """Dataflow scales by the size of elements, and a unit is tiny however much it stands for."""
+    workers = options.view_as(WorkerOptions)
+    if workers.num_workers:
+        return
+    wanted = max(1, -(-input_bytes // (_cores_of_a_worker(options) * _BYTES_PER_CORE)))
+    if workers.max_num_workers:
+        workers.num_workers = min(wanted, workers.max_num_workers)
+    else:
+        workers.num_workers = min(wanted, _MOST_FIRST_WORKERS)
+        workers.max_num_workers = min(wanted, _MOST_WORKERS)
+    _log.info(
+        "For %s GiB of input, Dataflow starts %s and may use %s. "
+        "Choose otherwise with --num_workers and --max_num_workers.",
+        f"{input_bytes / 2**30:,.1f}",
+        plural(workers.num_workers, "worker"),
+        f"{workers.max_num_workers:,}",
+    )
 
 
 def worker_cores(options: PipelineOptions) -> int:
     """How many cores the job can grow to."""
     workers = options.view_as(WorkerOptions)
-    cores = re.search(r"-(\d+)", workers.machine_type or "")  # n2-standard-4, n2-custom-4-8192
-    count = workers.max_num_workers or workers.num_workers or _ASSUMED_WORKERS
-    return count * (int(cores[1]) if cores else 1)
+    return (workers.max_num_workers or workers.num_workers or 1) * _cores_of_a_worker(options)
 
 
-def console_url(options: PipelineOptions, result: PipelineResult) -> str | None:
-    """Where to watch the job. None after a dry run or a template, which start none."""
-    if not getattr(result, "has_job", False):
-        return None
-    return _console_url(options.view_as(GoogleCloudOptions), result.job_id())
+def _cores_of_a_worker(options: PipelineOptions) -> int:
+    machine = options.view_as(WorkerOptions).machine_type or ""
+    cores = re.search(r"-(\d+)", machine)  # n2-standard-4, n2-custom-4-8192
+    return int(cores[1]) if cores else 1
 
 
-@contextlib.contextmanager
-def submission_errors(options: PipelineOptions) -> Iterator[None]:
-    """Turns the service's refusals into UsageErrors."""
-    cloud = options.view_as(GoogleCloudOptions)
-    try:
-        yield
-    except (apiclient.DataflowJobAlreadyExistsError, Conflict) as error:
-        raise _name_taken(cloud, "") from error
-    except ClientError as error:
-        raise UsageError(
-            f"Google Cloud refused the job in project {cloud.project}, region {cloud.region}: "
-            f"{error.message}"
-        ) from error
+def _has_own_image(options: PipelineOptions) -> bool:
+    image = options.view_as(WorkerOptions).sdk_container_image
+    return bool(image) and not _BEAMS_OWN_IMAGE.search(image)
 
 
 def _set_defaults(options: PipelineOptions, output: str) -> None:
@@ -147,42 +141,21 @@ def _overlaps(cloud: GoogleCloudOptions, paths: Sequence[str]) -> Iterator[str]:
                 yield f"--{name} is inside {path}, so Dataflow's files would mix with the data."
 
 
-def _check_credentials(cloud: GoogleCloudOptions) -> None:
-    """Beam would look for them five times over, and then carry on without."""
-    if cloud.no_auth:
-        return
-    try:
-        google.auth.default()
-    except DefaultCredentialsError as error:
-        raise UsageError(
-            "Dataflow needs Google credentials: run `gcloud auth application-default login`, "
-            f"or add --dry_run to translate the job without submitting it. ({error})"
-        ) from error
-
-
-def _check_name_is_free(options: PipelineOptions) -> None:
-    """The service would refuse too, but only after this launch had touched the other's work."""
-    cloud = options.view_as(GoogleCloudOptions)
-    request = ListJobsRequest(
-        project_id=cloud.project, location=cloud.region, filter=ListJobsRequest.Filter.ACTIVE
-    )
-    # Beam's client, for its endpoint and credentials. Its own look-up misses a pending job.
-    jobs = apiclient.DataflowApplicationClient(options)._jobs_client
-    with submission_errors(options):
-        for job in jobs.list_jobs(request, timeout=60):
-            if job.name == cloud.job_name:
-                raise _name_taken(cloud, f" ({_console_url(cloud, job.id)})")
-
-
-def _name_taken(cloud: GoogleCloudOptions, where: str) -> UsageError:
-    return UsageError(
-        f"The Dataflow job {cloud.job_name} is still active{where}, and only one run at a time "
-        "may use an output folder. Wait for it or cancel it, then run this again."
-    )
-
-
-def _console_url(cloud: GoogleCloudOptions, job_id: str) -> str:
-    return (
-        f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{job_id}"
-        f"?project={cloud.project}"
-    )
+def _worker_faults(options: PipelineOptions, paths: Sequence[str]) -> Iterator[str]:
+    """What Dataflow accepts, and then starts workers that can never do a unit."""
+    given = options.get_all_options()
+    has_image = _has_own_image(options)
+    give_image = "Give --sdk_container_image, built from the Dockerfile's `worker` target."
+    if given["use_public_ips"] is False and not (
+        has_image or given["prebuild_sdk_container_engine"]
+    ):
+        yield f"With --no_use_public_ips, workers cannot install from PyPI. {give_image}"
+    path = next((path for path in paths if path.startswith("s3://")), None)
+    if path and not (has_image or given["requirements_file"] or given["setup_file"]):
+        yield f"{path} needs boto3, which Beam's own image lacks. {give_image}"
+    if path and not (given["s3_access_key_id"] or given.get("s3_workers_need_no_keys")):
+        yield (
+            f"{path} needs credentials, and those of this machine do not reach the workers. Give "
+            "--s3_access_key_id and --s3_secret_access_key, which all who may view the job can "
+            "read. If the image has its own, or the data is public, give --s3_workers_need_no_keys."
+        )

@@ -1,10 +1,9 @@
 """Options for Flink. A cluster is asked first, through its REST API, what it can run."""
 
-import argparse
-import hashlib
-import os
-import re
+import contextlib
+import logging
 import shutil
+import time
 from typing import Any
 
 import requests
@@ -19,20 +18,16 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES, FlinkRunner
 from apache_beam.utils.subprocess_server import JavaJarServer
 
-from seqbeam.pipelines.cli import terminal
-from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.storage.protocol import is_remote
+from seqbeam.pipelines.runners.job_names import job_name
+from seqbeam.pipelines.runners.options import ClusterOptions
+from seqbeam.transforms.errors import RunError, UsageError
 
+_VERSIONS = ("1.19", "1.20")  # Beam has a runner for Flink 2, but it is another program.
 _TIMEOUT_SECONDS = 30
+_POLL_SECONDS = 2
 _ENDED = ("FINISHED", "FAILED", "CANCELED")
-
-
-class _JavaOptions(PipelineOptions):
-    """An option of Beam's Java runner, which Python does not declare."""
-
-    @classmethod
-    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--execution_mode_for_batch")
+_HOW_TO_WAIT = "To wait for it, give --flink_wait_seconds."
+_log = logging.getLogger("seqbeam")
 
 
 def has_cluster(options: PipelineOptions) -> bool:
@@ -45,6 +40,7 @@ def prepare(options: PipelineOptions, output: str) -> None:
         _prepare_for_cluster(options, output)
     else:
         _check_java(options)
+        _choose_embedded_version(options)
     options.view_as(FlinkRunnerOptions).flink_job_server_jar = _job_server_jar(options)
 
 
@@ -63,16 +59,42 @@ def _check_java(options: PipelineOptions) -> None:
         )
 
 
+def _choose_embedded_version(options: PipelineOptions) -> None:
+    flink = options.view_as(FlinkRunnerOptions)
+    given = flink.get_all_options(drop_default=True, current_only=True)
+    flink.flink_version = given.get("flink_version", _VERSIONS[-1])
+    if flink.flink_version not in _VERSIONS:
+        raise UsageError(
+            f"--flink_version={flink.flink_version} is not supported. Use {' or '.join(_VERSIONS)}."
+        )
+
+
 def _prepare_for_cluster(options: PipelineOptions, output: str) -> None:
     flink = options.view_as(FlinkRunnerOptions)
     flink.flink_master = FlinkRunner.add_http_scheme(flink.flink_master).rstrip("/")
     # A job that is uploaded whole carries its own artifacts, so it needs no Java here, no disk
     # shared with the cluster, and no launcher once it runs.
     flink.flink_submit_uber_jar = True
+    _wait_for_slots(options)
     flink.flink_version = _version(options)
     _fit_to_cluster(options)
     _claim_job_name(options, output)
     _prepare_for_lost_task_managers(options)
+
+
+def _wait_for_slots(options: PipelineOptions) -> None:
+    """When the time is up, the checks that follow say what is missing."""
+    seconds = options.view_as(ClusterOptions).flink_wait_seconds
+    slots = max(1, options.view_as(FlinkRunnerOptions).parallelism)
+    deadline, has_told = time.monotonic() + seconds, False
+    while time.monotonic() < deadline:
+        with contextlib.suppress(RunError):
+            if _request(options, "overview").get("slots-total", slots) >= slots:
+                return
+        if not has_told:
+            _log.info("Waiting up to %g s for %s to have its slots.", seconds, _url(options))
+            has_told = True
+        time.sleep(_POLL_SECONDS)
 
 
 def _version(options: PipelineOptions) -> str:
@@ -80,10 +102,10 @@ def _version(options: PipelineOptions) -> str:
     if "flink-version" not in config:
         raise _not_flink(options, "it tells no version")
     version = ".".join(config["flink-version"].split(".")[:2])
-    if version not in FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS:
+    if version not in _VERSIONS:
         raise UsageError(
-            f"{_url(options)} runs Flink {config['flink-version']}, and this Beam supports "
-            f"{', '.join(FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS)}. Use one of those."
+            f"{_url(options)} runs Flink {config['flink-version']}, which is not supported. "
+            f"Use {' or '.join(_VERSIONS)}."
         )
     if not config["features"]["web-submit"]:
         raise UsageError(
@@ -98,9 +120,9 @@ def _fit_to_cluster(options: PipelineOptions) -> None:
     flink = options.view_as(FlinkRunnerOptions)
     if flink.parallelism < 1:
         if not cluster["slots-total"]:
-            raise UsageError(
-                f"{_url(options)} has no task manager. Start one, or give --parallelism if the "
-                "cluster starts them on demand."
+            raise RunError(
+                f"{_url(options)} has no task manager yet. {_HOW_TO_WAIT} If the cluster starts "
+                "them on demand, give --parallelism."
             )
         flink.parallelism = cluster["slots-total"]
     loopback = options.view_as(PortableOptions).environment_type == "LOOPBACK"
@@ -112,32 +134,33 @@ def _fit_to_cluster(options: PipelineOptions) -> None:
 
 
 def _prepare_for_lost_task_managers(options: PipelineOptions) -> None:
-    java = options.view_as(_JavaOptions)
+    java = options.view_as(ClusterOptions)
     # Pipelined stages need all their slots at once, so they would wait for the lost ones.
     java.execution_mode_for_batch = java.execution_mode_for_batch or "BATCH_FORCED"
     # Only the cluster can ask for retries: a batch job ignores --number_of_execution_retries.
     settings = _request(options, "jobmanager/config")
     if not any(setting["key"].startswith("restart-strategy") for setting in settings):
-        terminal.log.warning(
-            f"{_url(options)} will fail the job if it loses a task manager. "
-            "Set restart-strategy.type in its configuration, and it will retry."
+        _log.warning(
+            "%s will fail the job if it loses a task manager. "
+            "Set restart-strategy.type in its configuration, and it will retry.",
+            _url(options),
         )
 
 
 def _claim_job_name(options: PipelineOptions, output: str) -> None:
-    """The name follows from the output, so that a second job on one folder can be refused."""
+    """A second job on one folder would do no harm, but would do the same work again."""
     naming = options.view_as(GoogleCloudOptions)
-    if not naming.job_name:
-        place = output.rstrip("/") if is_remote(output) else os.path.realpath(output)
-        words = re.findall("[a-z0-9]+", os.path.basename(place).lower()[-40:])
-        digest = hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
-        naming.job_name = "-".join(["seqbeam", *words, digest])
-    if jobs := _active_jobs(options):
-        raise UsageError(
-            f"The Flink job {naming.job_name} is still running, and only one job at a time may "
-            f"write to {output}. Wait for it, or cancel it at "
-            f"{_url(options)}/#/job/running/{jobs[0]}"
-        )
+    naming.job_name = naming.job_name or job_name(output)
+    if not (jobs := _active_jobs(options)):
+        return
+    # Not the web page's button, which the Kubernetes operator turns off.
+    cancel_it = f"curl -X PATCH '{_url(options)}/v1/jobs/{jobs[0]}?mode=cancel'"
+    running = f"The Flink job {naming.job_name} is still running. To cancel it: {cancel_it}"
+    if not options.view_as(ClusterOptions).flink_wait_seconds:
+        raise RunError(f"{running}\n{_HOW_TO_WAIT}")
+    _log.info("%s\nWaiting for it to end.", running)
+    while _active_jobs(options):
+        time.sleep(_POLL_SECONDS)
 
 
 def _active_jobs(options: PipelineOptions) -> list[str]:
@@ -172,11 +195,17 @@ def _request(options: PipelineOptions, path: str, method: str = "GET") -> Any:
         return response.json()
     except requests.RequestException as error:
         cause = type(error).__name__ if error.response is None else error.response.status_code
+        is_silent = isinstance(error, requests.ConnectionError | requests.Timeout)
+        if is_silent or cause in (502, 503, 504):  # Flink says 503 until it has a leader.
+            raise RunError(
+                f"No Flink cluster answers at --flink_master={_url(options)} ({cause}). Check the "
+                f"address, which is that of Flink's web page. {_HOW_TO_WAIT}"
+            ) from None
         raise _not_flink(options, cause) from None
 
 
 def _not_flink(options: PipelineOptions, cause: object) -> UsageError:
     return UsageError(
-        f"--flink_master={_url(options)} is not the REST address of a running Flink cluster "
+        f"--flink_master={_url(options)} is not the REST address of a Flink cluster "
         f"({cause}). Give the address of Flink's web page, usually on port 8081."
     )

@@ -31,13 +31,30 @@ class _Parser(pipeline_options._BeamArgumentParser):
         raise UsageError(message)
 
 
-class _BillingOptions(PipelineOptions):
-    """For buckets that charge their readers, which Beam has no options for."""
+class _StorageOptions(PipelineOptions):
+    """Beside Beam's own for S3, so that they travel to the workers as those do."""
 
     @classmethod
     def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--s3_requester_pays", action="store_true", help="pay for S3 requests")
         parser.add_argument("--gcs_user_project", help="the project that pays for GCS requests")
+        parser.add_argument("--s3_requester_pays", action="store_true", help="pay for S3 requests")
+        parser.add_argument(
+            "--s3_workers_need_no_keys",
+            action="store_true",
+            help="the workers' image has credentials for S3, or the data is public",
+        )
+
+
+class ClusterOptions(PipelineOptions):
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--execution_mode_for_batch")  # Only Beam's Java side declares it.
+        parser.add_argument(
+            "--flink_wait_seconds",
+            type=float,
+            default=0,
+            help="how long to wait for a Flink cluster that is starting, and for its slots",
+        )
 
 
 def read_options(arguments: Sequence[str], own_flags: Sequence[str]) -> PipelineOptions:

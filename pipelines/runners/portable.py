@@ -16,7 +16,7 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 
 from seqbeam.pipelines.runners import flink
-from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.errors import RunError, UsageError
 from seqbeam.transforms.storage.protocol import is_remote
 
 _ENVIRONMENTS = ("DOCKER", "EXTERNAL", "LOOPBACK", "PROCESS")
@@ -152,7 +152,7 @@ def _check_job_service(options: PipelineOptions) -> None:
         try:
             grpc.channel_ready_future(channel).result(seconds)
         except grpc.FutureTimeoutError:
-            raise UsageError(
+            raise RunError(
                 f"No job service answered at --job_endpoint={endpoint} in {seconds} s. "
                 "Start it, or wait longer with --job_server_timeout."
             ) from None

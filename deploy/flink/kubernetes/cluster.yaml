@@ -1,5 +1,5 @@
-# A Flink session cluster for the Flink Kubernetes operator. Each task manager has Beam's worker
-# pool beside it, on localhost:50000, which is where seqbeam looks by default.
+# A Flink session cluster for the Flink Kubernetes operator, 1.10 or later. Each task manager has
+# Beam's worker pool beside it, on localhost:50000, which is where seqbeam looks by default.
 apiVersion: flink.apache.org/v1beta1
 kind: FlinkDeployment
 metadata:
@@ -7,7 +7,7 @@ metadata:
 spec:
   image: flink:1.20-java17
   flinkVersion: v1_20
-  # A fixed number of task managers, so that a job can take its parallelism from their slots.
+  # A fixed number of task managers, whose slots add up to the Job's --parallelism.
   mode: standalone
   serviceAccount: flink
   flinkConfiguration:

@@ -25,6 +25,9 @@ spec:
             - --output=s3://my-bucket/parsed/clicks
             - --runner=FlinkRunner
             - --flink_master=seqbeam-rest:8081
+            # The cluster starts together with this Job, so wait for all its slots.
+            - --parallelism=4
+            - --flink_wait_seconds=900
           envFrom:
             - secretRef: {name: seqbeam-storage, optional: true}
           resources:

@@ -109,7 +109,7 @@ def test_a_running_job_keeps_a_second_out_and_is_cancelled_by_ctrl_c(cluster, tm
     with subprocess.Popen(command_line("parse", *job), stderr=subprocess.PIPE) as launcher:
         try:
             wait_for(lambda: receipts(output))
-            assert "is still running" in run("parse", *job, expect=2).stderr
+            assert "is still running" in run("parse", *job, expect=1).stderr
         finally:
             launcher.send_signal(signal.SIGINT)
         assert b"resume" in launcher.communicate(timeout=120)[1]

@@ -40,6 +40,13 @@ def test_the_job_is_not_retried_where_a_rerun_cures_nothing():
     assert rule["onExitCodes"]["values"] == [WRONG_USE, BAD_DATA]
 
 
+def test_the_job_waits_for_all_the_slots_of_the_cluster():
+    flags = dict(flag.split("=") for flag in LAUNCHER["args"])
+    each = int(CLUSTER["spec"]["flinkConfiguration"]["taskmanager.numberOfTaskSlots"])
+    assert int(flags["--parallelism"]) == each * CLUSTER["spec"]["taskManager"]["replicas"]
+    assert int(flags["--flink_wait_seconds"]) >= 300
+
+
 def test_launcher_and_pool_share_an_image_and_each_slot_has_a_core():
     assert POOL["image"] == LAUNCHER["image"] == KUSTOMIZATION["images"][0]["name"]
     slots = CLUSTER["spec"]["flinkConfiguration"]["taskmanager.numberOfTaskSlots"]

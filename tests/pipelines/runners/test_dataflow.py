@@ -8,6 +8,8 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from seqbeam.pipelines.runners import dataflow
+from seqbeam.pipelines.runners.job_names import job_name
+from seqbeam.pipelines.runners.options import read_options
 from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import run
 from tests.numbered_shards import put_input
@@ -40,9 +42,9 @@ def refusal(*flags):
     return run("parse", "--runner=DataflowRunner", *flags, expect=2).stderr
 
 
-def prepared(*flags):
-    options = PipelineOptions(list(flags), dry_run=True)
-    dataflow.prepare(options, ["gs://data/out", "gs://data/in"])
+def prepared(*flags, source="gs://data/in"):
+    options = read_options([*flags, "--dry_run"], [])
+    dataflow.prepare(options, ["gs://data/out", source])
     return options
 
 
@@ -76,6 +78,9 @@ def test_all_missing_options_and_local_paths_are_named_at_once(tmp_path):
         ("--temp_location=gs://data/in", "--temp_location is inside gs://data/in"),
         ("--job_name=My_Job", "Invalid job_name (My_Job)"),
         ("--num_workers=5 --max_num_workers=2", "cannot exceed max_num_workers"),
+        ("--no_use_public_ips", "cannot install from PyPI. Give --sdk_container_image"),
+        ("--input=s3://data/in --s3_access_key_id=k", "s3://data/in needs boto3"),
+        ("--output=s3://data/out --sdk_container_image=mine", "s3://data/out needs credentials"),
         ("--streaming", "This is a batch job"),
     ],
 )
@@ -112,11 +117,11 @@ def test_given_options_win_over_the_defaults():
 
 def test_each_folder_has_one_job_name_that_dataflow_accepts():
     folders = ["gs://b/a_b", "gs://b/a-b", "gs://b/A-b", "gs://9/日本", f"gs://b/{'x/' * 90}y"]
-    names = [dataflow.job_name(folder) for folder in folders]
+    names = [job_name(folder) for folder in folders]
     assert len(set(names)) == len(folders)
     assert all(re.fullmatch("[a-z][-a-z0-9]{0,61}[a-z0-9]", name) for name in names)
     assert names[0].startswith("seqbeam-b-a-b-")
-    assert dataflow.job_name("gs://b/a_b/") == names[0]
+    assert job_name("gs://b/a_b/") == names[0]
 
 
 @pytest.mark.parametrize(
@@ -125,8 +130,34 @@ def test_each_folder_has_one_job_name_that_dataflow_accepts():
         ("--num_workers=3", 3),
         ("--num_workers=3 --max_num_workers=10 --machine_type=n2-standard-4", 40),
         ("--max_num_workers=10 --machine_type=n2-custom-6-24576", 60),
-        ("--machine_type=c3d-highmem-8-lssd", 256),
+        ("--num_workers=2 --machine_type=c3d-highmem-8-lssd", 16),
     ],
 )
 def test_cores_follow_from_the_workers_and_their_machine(flags, cores):
     assert dataflow.worker_cores(PipelineOptions(flags.split())) == cores
+
+
+@pytest.mark.parametrize("keys", ["--s3_access_key_id=k", "--s3_workers_need_no_keys"])
+def test_an_image_and_a_way_to_credentials_allow_s3_and_private_addresses(keys):
+    flags = [keys, "--sdk_container_image=mine", "--no_use_public_ips"]
+    assert prepared(*flags, source="s3://data/in").get_all_options()["use_public_ips"] is False
+
+
+@pytest.mark.parametrize(
+    ("flags", "gibibytes", "first", "most"),
+    [
+        ("", 0, 1, 1),
+        ("", 100, 7, 7),
+        ("--machine_type=n2-standard-4", 100, 2, 2),
+        ("--machine_type=n2-standard-4", 6400, 50, 100),
+        ("", 100_000, 50, 1000),
+        ("--max_num_workers=200", 100_000, 200, 200),
+        ("--max_num_workers=200", 32, 2, 200),
+        ("--num_workers=3", 100_000, 3, None),
+    ],
+)
+def test_workers_that_were_not_given_follow_from_the_input(flags, gibibytes, first, most):
+    options = PipelineOptions(flags.split())
+    dataflow.size_workers(options, gibibytes << 30)
+    chosen = options.get_all_options()
+    assert (chosen["num_workers"], chosen["max_num_workers"]) == (first, most)

@@ -194,10 +194,48 @@ def test_a_waiting_launcher_tells_bad_data_from_a_fault_and_from_success(
     assert stored_rows(gcs, f"{root}/out/data") == expected_rows(300)
 
 
+def test_the_services_messages_reach_the_user_once_each(service, flags):
+    service.messages = [
+        ("BASIC", "Starting 1 workers in europe-west4-a..."),
+        ("BASIC", "Executing operation Work/Do"),
+        ("WARNING", "Quota 'CPUS' exceeded."),
+        ("WARNING", "Quota 'CPUS' exceeded."),
+        ("ERROR", "Failed to pull the image."),
+    ]
+    told = run("parse", *flags, "--max_rejected=1").stderr
+    assert [told.count(text) for _, text in service.messages] == [1, 0, 1, 1, 1]
+
+
+def test_the_workers_are_set_from_the_inputs_size_and_told(service, flags):
+    assert "starts 1 worker and may use 1." in run("parse", *flags, LEAVE).stderr
+    (pool,) = service.jobs[0]["environment"]["workerPools"]
+    assert (pool["numWorkers"], pool["autoscalingSettings"]["maxNumWorkers"]) == (1, 1)
+
+
+@pytest.mark.parametrize("option", ["temp_location", "staging_location"])
+def test_a_location_in_no_bucket_is_refused_at_once(root, service, flags, option):
+    places = [f"--staging_location={root}/staging", f"--{option}=gs://misspelt/temp"]
+    told = run("parse", *flags, *places, expect=2).stderr
+    assert f"the bucket of --{option} does not exist" in told
+    assert not service.submissions and not list(gcs.list(f"{root}/out"))
+    assert not list(gcs.list(f"{root}/staging"))
+
+
+@pytest.mark.parametrize("denied", ["/upload/", "/b/{bucket}?", "/o/temp"])
+def test_a_forbidden_location_is_refused_at_once_with_the_rights_that_it_needs(
+    store, root, service, flags, denied
+):
+    part = denied.format(bucket=root.removeprefix("gs://"))
+    store.intercept = lambda call: Answer(403) if part in call.url else None
+    told = run("parse", *flags, expect=2).stderr
+    assert "cannot stage the job in --temp_location" in told and "storage.buckets.get" in told
+    assert not service.submissions
+
+
 def test_a_second_job_on_a_folder_is_refused_before_it_touches_it(root, service, flags):
     run("parse", *flags, LEAVE)
     work = sorted(gcs.list(f"{root}/out"))
-    second = run("parse", *flags, "--provenance", "--overwrite", LEAVE, expect=2)
+    second = run("parse", *flags, "--provenance", "--overwrite", LEAVE, expect=1)
     assert "still active" in second.stderr and "job-0" in second.stderr
     assert len(service.submissions) == 1
     assert sorted(gcs.list(f"{root}/out")) == work
@@ -213,7 +251,7 @@ def test_a_second_job_on_a_folder_is_refused_before_it_touches_it(root, service,
 )
 def test_a_refusal_by_the_service_is_told_without_a_traceback(service, flags, method, status, told):
     service.refusal = lambda call: call.method == method and (status, "as the service says")
-    assert told in run("parse", *flags, LEAVE, expect=2).stderr
+    assert told in run("parse", *flags, LEAVE, expect=1 if status == 409 else 2).stderr
 
 
 def test_the_flex_launcher_writes_a_job_that_publishes_and_does_not_wait(root, service, flags):

@@ -1,8 +1,10 @@
 """What is asked of a cluster before submission, against a stand-in for its REST API."""
 
+import itertools
 import json
 import socket
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -10,14 +12,16 @@ import pytest
 from apache_beam import __version__ as beam_version
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from seqbeam.pipelines.runners import portable
-from seqbeam.transforms.errors import UsageError
+from seqbeam.pipelines.runners import flink, portable
+from seqbeam.transforms.errors import RunError, UsageError
 
 
 class Rest(BaseHTTPRequestHandler):
     def do_GET(self):
         page = self.server.pages.get(self.path)
-        self.send_response(404 if page is None else 200)
+        if isinstance(page, Iterator):  # One that changes from request to request.
+            page = next(page)
+        self.send_response(404 if page is None else page if isinstance(page, int) else 200)
         self.end_headers()
         self.wfile.write(page if isinstance(page, bytes) else json.dumps(page).encode())
 
@@ -41,7 +45,9 @@ def rest():
 
 
 @pytest.fixture
-def prepared(rest):
+def prepared(rest, monkeypatch):
+    monkeypatch.setattr(flink, "_POLL_SECONDS", 0.001)
+
     def prepare(*flags, output="s3://bucket/out", jar=__file__):
         given = ["--runner=FlinkRunner", f"--flink_master={rest.address}"]
         options = PipelineOptions([*given, f"--flink_job_server_jar={jar}", *flags])
@@ -74,17 +80,47 @@ def test_what_the_user_gives_is_kept(prepared):
     assert {name: options[name] for name in given} == given
 
 
-def test_a_cluster_that_would_not_retry_gets_a_warning(rest, prepared, capsys):
+def test_a_cluster_that_would_not_retry_gets_a_warning(rest, prepared, caplog):
     prepared()
-    assert capsys.readouterr().err == ""
+    assert not caplog.text
     rest.pages["/v1/jobmanager/config"] = [{"key": "rest.port", "value": "8081"}]
     prepared()
-    assert "restart-strategy.type" in capsys.readouterr().err
+    assert "restart-strategy.type" in caplog.text
+
+
+def starting(*slots):
+    """The overviews of a cluster that has no leader at first, and then gains slots."""
+    pages = [{"taskmanagers": count, "slots-total": count} for count in slots]
+    return itertools.chain([503], pages, itertools.repeat(pages[-1]))
+
+
+def test_a_starting_cluster_is_waited_for_until_it_has_the_slots(rest, prepared):
+    rest.pages["/v1/overview"] = overviews = starting(0, 2, 4, 5, 6)
+    prepared("--flink_wait_seconds=60", "--parallelism=4")
+    assert next(overviews)["slots-total"] == 6
+    rest.pages["/v1/overview"] = starting(0, 0, 3)
+    assert prepared("--flink_wait_seconds=60")["parallelism"] == 3
+
+
+def test_when_the_wait_is_over_a_job_takes_the_slots_there_are(rest, prepared):
+    rest.pages["/v1/overview"] = starting(2)
+    assert prepared("--flink_wait_seconds=0.05", "--parallelism=4")["parallelism"] == 4
+    rest.pages["/v1/config"] = rest.pages["/v1/overview"] = 503
+    with pytest.raises(RunError, match=r"No Flink cluster answers.*503"):
+        prepared("--flink_wait_seconds=0.05")
+
+
+def test_a_launcher_that_may_wait_outlasts_the_earlier_job(rest, prepared):
+    job = {"jid": "c0ffee", "name": prepared()["job_name"]}
+    states = iter(["RUNNING"] * 20 + ["FINISHED"])
+    rest.pages["/v1/jobs/overview"] = ({"jobs": [job | {"state": state}]} for state in states)
+    prepared("--flink_wait_seconds=0.01")
+    assert not list(states)
 
 
 def test_a_cluster_with_no_task_manager_needs_a_parallelism(rest, prepared):
     rest.pages["/v1/overview"] = {"taskmanagers": 0, "slots-total": 0}
-    with pytest.raises(UsageError, match=r"no task manager.*--parallelism"):
+    with pytest.raises(RunError, match=r"no task manager.*--flink_wait_seconds.*--parallelism"):
         prepared()
     assert prepared("--parallelism=4")["parallelism"] == 4
 
@@ -101,6 +137,7 @@ def test_loopback_workers_serve_one_task_manager_only(rest, prepared):
     [
         ({"flink-version": "1.17.2"}, r"runs Flink 1\.17\.2.*1\.20"),
         ({"flink-version": "1.20.1", "features": {"web-submit": False}}, "web.submit.enable"),
+        ({"flink-version": "2.1.0"}, r"runs Flink 2\.1\.0.*1\.20"),
         (None, r"not the REST address.*404"),
         (b"<html>Some other service</html>", "not the REST address"),
         ({"some": "other service"}, "not the REST address"),
@@ -116,7 +153,7 @@ def test_an_address_where_nothing_listens_is_named(prepared):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(UsageError, match=f"--flink_master=http://{address} is not"):
+        with pytest.raises(RunError, match=f"answers at --flink_master=http://{address} "):
             prepared(f"--flink_master={address}")
 
 
@@ -126,7 +163,7 @@ def test_a_second_job_on_a_folder_is_refused_however_the_folder_is_spelt(
     monkeypatch.chdir(tmp_path)
     job = {"jid": "c0ffee", "name": prepared(output="out")["job_name"], "state": "RESTARTING"}
     rest.pages["/v1/jobs/overview"]["jobs"].append(job)
-    with pytest.raises(UsageError, match=r"still running.*c0ffee"):
+    with pytest.raises(RunError, match=r"still running.*curl -X PATCH .*/v1/jobs/c0ffee"):
         prepared(output=f"{tmp_path}/out/")
     assert prepared(output="elsewhere/out")["job_name"] != job["name"]
     job["state"] = "FAILED"

@@ -5,7 +5,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from seqbeam.pipelines.runners import portable
-from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.errors import RunError, UsageError
 
 REMOTE = ["gs://bucket/out", "gs://bucket/in"]
 
@@ -50,6 +50,7 @@ def test_the_workers_environment_follows_from_the_other_options(flags, kind, con
         ("--runner=flink --flink_job_server_jar=absent.jar", "no file absent.jar"),
         ("--runner=prism --prism_location=absent", "--prism_location: there is no file absent"),
         ("--runner=flink --job_server_java_launcher=absent-java", "`absent-java` was not found"),
+        ("--runner=flink --flink_version=2.0", "2.0 is not supported. Use 1.19 or 1.20"),
         ("--runner=prism --no_wait_until_finish", "would end with it"),
     ],
 )
@@ -67,10 +68,14 @@ def test_a_job_service_that_does_not_answer_is_named():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         endpoint = f"--job_endpoint=127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(UsageError, match=f"No job service answered at {endpoint} in 1 s"):
+        with pytest.raises(RunError, match=f"No job service answered at {endpoint} in 1 s"):
             prepared(
                 f"--runner=portable --environment_type=LOOPBACK {endpoint} --job_server_timeout=1"
             )
+
+
+def test_flink_on_this_machine_is_the_tested_version_and_not_beams_newest():
+    assert prepared("--runner=flink").get_all_options()["flink_version"] == "1.20"
 
 
 def test_the_number_of_workers_is_known_only_from_a_parallelism():
