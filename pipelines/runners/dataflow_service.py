@@ -5,7 +5,7 @@ import io
 import logging
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import google.auth
@@ -53,12 +53,21 @@ def submission_errors(options: PipelineOptions) -> Iterator[None]:
         ) from error
 
 
-class JobMessages:
-    """Logs what the service says of a job: its workers' start, a quota, an image that is absent."""
+@contextlib.contextmanager
+def job_messages(options: PipelineOptions, job_id: str) -> Iterator[Callable[[], None]]:
+    """Gives a function to call often, which logs what the service says of workers and quotas."""
+    _log.info("Follow the job at %s", _console_url(options.view_as(GoogleCloudOptions), job_id))
+    messages = _JobMessages(options, job_id)
+    try:
+        yield messages.poll
+    except RunError:
+        messages.tell_new()  # The cause often comes last.
+        raise
 
+
+class _JobMessages:
     def __init__(self, options: PipelineOptions, job_id: str) -> None:
         cloud = options.view_as(GoogleCloudOptions)
-        _log.info("Follow the job at %s", _console_url(cloud, job_id))
         self._client = apiclient.DataflowApplicationClient(options)._messages_client
         self._request = ListJobMessagesRequest(
             project_id=cloud.project,
@@ -143,7 +152,7 @@ def _refusals_of(option: str) -> Iterator[None]:
 
 
 def _check_name_is_free(options: PipelineOptions) -> None:
-    """The service would refuse too, but only after --overwrite had ended the other's work."""
+    """The service would refuse too, but only after --overwrite had voided the other's work."""
     cloud = options.view_as(GoogleCloudOptions)
     request = ListJobsRequest(
         project_id=cloud.project, location=cloud.region, filter=ListJobsRequest.Filter.ACTIVE

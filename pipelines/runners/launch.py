@@ -95,6 +95,11 @@ class Launcher:
         local.prepare(options)
         return local
 
+    def size_workers(self, input_bytes: int) -> None:
+        """Where the runner starts its own workers. Call it before asking for `worker_cores`."""
+        if self.kind == "dataflow":
+            self._runner.size_workers(self.options, input_bytes)
+
     @property
     def worker_cores(self) -> int:
         return self._runner.worker_cores(self.options) or _ASSUMED_WORKER_CORES
@@ -126,13 +131,21 @@ class Launcher:
             raise
 
     def _run_on_dataflow(self, graph: Any, on_poll: Callable[[], None]) -> None:
+        from seqbeam.pipelines.runners.dataflow_service import job_messages, submission_errors
+
         pipeline = self._pipeline(graph)
         try:
-            with self._runner.submission_errors(self.options):
+            with submission_errors(self.options):
                 result = pipeline.run()
-            if url := self._runner.console_url(self.options, result):
-                _log.info("Follow the job at %s", url)
-            self._wait(result, str, on_poll)
+            if not getattr(result, "has_job", False):  # A dry run or a template starts none.
+                return
+            with job_messages(self.options, result.job_id()) as poll_messages:
+
+                def poll() -> None:
+                    poll_messages()
+                    on_poll()
+
+                self._wait(result, str, poll)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note("A job that was submitted goes on: cancel it in the console.")
             raise

@@ -2,13 +2,13 @@
 
 import argparse
 import difflib
+import logging
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from seqbeam.pipelines.cli import terminal
 from seqbeam.schemas.errors import nearest, suggestion
 from seqbeam.transforms.errors import UsageError
 
@@ -24,6 +24,7 @@ _RUNNERS: dict[str, RunnerKind] = {
     "SparkRunner": "portable",
 }
 _NEAR_MISS = 0.8
+_log = logging.getLogger("seqbeam")
 
 
 class _Parser(pipeline_options._BeamArgumentParser):
@@ -74,9 +75,7 @@ def read_options(arguments: Sequence[str], own_flags: Sequence[str]) -> Pipeline
             meant = nearest(flag.lstrip("-"), [name.lstrip("-") for name in candidates])
             hint = f"Did you mean --{meant}?" if meant else "See --help."
             raise UsageError(f"unknown flag {flag}. {hint}")
-        terminal.log.warning(
-            f"{flag} is unknown to Python's Beam, and is passed on to the job server."
-        )
+        _log.warning("%s is unknown to Python's Beam, and is passed on to the job server.", flag)
     options = PipelineOptions(arguments, dry_run=is_dry_run)
     options.view_as(StandardOptions).runner = runner
     return options

@@ -59,10 +59,11 @@ class Passes:
 
     def plan(self, job: Job, prepare_schema: Callable[[], str | None]) -> Plan:
         """`prepare_schema` is called only for a fresh plan. It gives YAML, and may run passes."""
+        total = sum(shard.size for shard in self.matches.shards)
+        self.launcher.size_workers(total)
         with before_any_work():
             if plan := resumable_plan(job):
                 return plan
-            total = sum(shard.size for shard in self.matches.shards)
             unit_bytes = self.unit_bytes or default_unit_bytes(total, self.launcher.worker_cores)
             plan = make_plan(job, self.matches, unit_bytes)
         return store_plan(job, plan, prepare_schema())
