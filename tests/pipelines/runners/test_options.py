@@ -38,10 +38,10 @@ def test_a_mistake_is_named(line, told):
         read(line)
 
 
-def test_a_flag_that_only_a_job_server_knows_passes_with_a_warning(capsys):
+def test_a_flag_that_only_a_job_server_knows_passes_with_a_warning(caplog):
     options = read("--runner=FlinkRunner --object_reuse=true")
     assert options.get_all_options(retain_unknown_options=True)["object_reuse"] == "true"
-    assert "--object_reuse" in capsys.readouterr().err
+    assert "--object_reuse" in caplog.text
 
 
 @pytest.mark.parametrize(
