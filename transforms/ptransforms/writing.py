@@ -1,36 +1,35 @@
-"""Writing Parquet in users' own pipelines, through Beam's file sink."""
+"""Writing Parquet in users' own pipelines."""
 
+import itertools
 import os
-from collections.abc import Collection
-from typing import Any, BinaryIO
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.io.filebasedsink import FileBasedSink
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
 
 from seqbeam.schemas.arrow import arrow_schema, nullable_columns
 from seqbeam.schemas.model import Schema, checked_schema
 from seqbeam.transforms.dataset import rejects
-from seqbeam.transforms.errors import DataError
-from seqbeam.transforms.formats.parquet_writer import PART_BYTES, ParquetPartWriter
+from seqbeam.transforms.encoding.fitting import batch_of
+from seqbeam.transforms.encoding.validation import Validator
+from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.parsing.rejects import Rejected
-from seqbeam.transforms.ptransforms.coders import RecordBatchCoder
-from seqbeam.transforms.ptransforms.outputs import count
-from seqbeam.transforms.records.batches import BatchLimit
+from seqbeam.transforms.ptransforms.parquet_sink import ParquetSink
 from seqbeam.transforms.records.shards import locate
-from seqbeam.transforms.storage.protocol import join
 
 _BATCH_BYTES = 1 << 20
+_BATCH_ROWS = 4096
+
+_folders_of: weakref.WeakKeyDictionary[beam.Pipeline, set[str]] = weakref.WeakKeyDictionary()
 
 
-@beam.typehints.with_input_types(pa.RecordBatch)
 class WriteParquet(beam.PTransform):
-    """Writes RecordBatches to `folder/part-*.parquet`, encoded as `parse` does. Gives the names.
+    """Writes RecordBatches, Tables or dicts to `folder/part-*.parquet`. Gives the names.
 
-    Columns beyond the schema's are kept. There is no manifest, and no order among parts. They
-    replace the parts of an earlier run.
+    Columns of a batch beyond the schema's are kept. There is no manifest, and no order among parts.
+    They replace the parts of an earlier run.
     """
 
     def __init__(self, folder: str | os.PathLike[str], schema: Schema) -> None:
@@ -38,9 +37,20 @@ class WriteParquet(beam.PTransform):
         self._folder = locate(os.fspath(folder))
         self._schema = checked_schema(schema)
 
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        sink = _Sink(self._folder, arrow_schema(self._schema), nullable_columns(self._schema))
-        return batches | beam.io.Write(sink)
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        _take_folder(rows.pipeline, self._folder)
+        if rows.element_type is not pa.RecordBatch:
+            rows = (
+                rows
+                | beam.BatchElements(
+                    _BATCH_ROWS,
+                    _BATCH_ROWS,
+                    element_size_fn=lambda row: 1 if isinstance(row, Mapping) else _BATCH_ROWS,
+                )
+                | beam.FlatMap(_as_batches, self._schema).with_output_types(pa.RecordBatch)
+            )
+        sink = ParquetSink(self._folder, arrow_schema(self._schema), nullable_columns(self._schema))
+        return rows | beam.io.Write(sink)
 
 
 @beam.typehints.with_input_types(Rejected)
@@ -52,61 +62,56 @@ class WriteRejects(beam.PTransform):
         self._folder = locate(os.fspath(folder))
 
     def expand(self, rejected: beam.PCollection) -> beam.PCollection:
+        _take_folder(rejected.pipeline, self._folder)
         return (
             rejected
-            | beam.BatchElements(
-                _BATCH_BYTES, _BATCH_BYTES, element_size_fn=lambda r: len(r.record) + 256
-            )
+            | beam.BatchElements(_BATCH_BYTES, _BATCH_BYTES, element_size_fn=_size_of_reject)
             | beam.Map(rejects.to_batch)
-            | beam.io.Write(_Sink(self._folder, rejects.COLUMNS, ()))
+            | beam.io.Write(ParquetSink(self._folder, rejects.COLUMNS, ()))
         )
 
 
-class _Part:
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
-        self.encoder: ParquetPartWriter | None = None
-
-
-class _Sink(FileBasedSink):
-    def __init__(self, folder: str, columns: pa.Schema, nullable: Collection[str]) -> None:
-        super().__init__(
-            join(folder, "part"),
-            RecordBatchCoder(),
-            file_name_suffix=".parquet",
-            compression_type=CompressionTypes.UNCOMPRESSED,
-            max_records_per_shard=PART_BYTES // BatchLimit().bytes,
+def _take_folder(pipeline: beam.Pipeline, folder: str) -> None:
+    taken = _folders_of.setdefault(pipeline, set())
+    if folder in taken:
+        raise UsageError(
+            f"two transforms write to {folder}, and each would replace the other's parts. Give "
+            "each a folder of its own."
         )
-        self._columns = columns
-        self._nullable = nullable
-
-    def pre_finalize(self, *_: Any, **__: Any) -> None:
-        """Beam's would delete earlier parts only if there were just as many."""
-        (found,) = FileSystems.match([f"{self.file_path_prefix.get()}-*-of-*.parquet"])
-        if found.metadata_list:
-            FileSystems.delete([file.path for file in found.metadata_list])
-
-    def open(self, temp_path: str) -> _Part:
-        return _Part(super().open(temp_path))
-
-    def write_record(self, part: _Part, batch: pa.RecordBatch) -> None:
-        batch = _arranged(batch, self._columns)
-        part.encoder = part.encoder or ParquetPartWriter(part.file, batch.schema, self._nullable)
-        part.encoder.write(batch)
-        count("rows_written", batch.num_rows)
-
-    def close(self, part: _Part) -> None:
-        (part.encoder or ParquetPartWriter(part.file, self._columns, self._nullable)).close()
-        part.file.close()
+    taken.add(folder)
 
 
-def _arranged(batch: pa.RecordBatch, columns: pa.Schema) -> pa.RecordBatch:
-    """With the schema's columns first, and the others in name order."""
-    types = dict(zip(batch.schema.names, batch.schema.types, strict=True))
-    for field in columns:
-        if (found := types.pop(field.name, None)) is None or found != field.type:
-            raise DataError(
-                f"the schema needs a column {field.name!r} of {field.type}, and the batch has "
-                f"{found or 'none'}. Give WriteParquet the batches' schema, or validate them first."
-            )
-    return batch.select([*columns.names, *sorted(types)])
+def _size_of_reject(element: Any) -> int:
+    if not isinstance(element, Rejected):
+        raise TypeError(
+            f"WriteRejects takes Rejected elements, found {type(element).__name__}. Give it the "
+            "`rejects` of a transform, or use WriteParquet."
+        )
+    return len(element.record) + 256
+
+
+def _as_batches(elements: list[Any], schema: Schema) -> Iterator[pa.RecordBatch]:
+    for are_dicts, group in itertools.groupby(elements, lambda it: isinstance(it, Mapping)):
+        if are_dicts:
+            yield _from_dicts(list(group), schema)
+            continue
+        for element in group:
+            if not isinstance(element, pa.RecordBatch | pa.Table):
+                raise TypeError(
+                    "WriteParquet takes RecordBatches, Tables or dicts, found "
+                    f"{type(element).__name__}. Parse records with ParseRecords first."
+                )
+            yield from element.to_batches() if isinstance(element, pa.Table) else [element]
+
+
+def _from_dicts(rows: list[Mapping[str, Any]], schema: Schema) -> pa.RecordBatch:
+    batch = batch_of(rows, schema)
+    if others := batch.schema.names[len(schema.columns) :]:
+        raise DataError(
+            f"a dict has the key {others[0]!r}, which is not in the schema and so has no type. Add "
+            "it there, or drop it."
+        )
+    valid, invalid = Validator(schema).validate(batch)
+    if invalid:
+        raise DataError(f"a dict does not fit the schema: {invalid[0].message}.")
+    return valid

@@ -113,3 +113,50 @@ def test_a_table_of_other_types_is_validated_into_the_schemas(tmp_path):
         valid, _ = graph | beam.Create([table]) | seqbeam.ValidateBatches(SCHEMA)
         valid | seqbeam.WriteParquet(tmp_path, SCHEMA)
     assert pq.read_table(tmp_path).to_pylist() == [{"id": 1, "clicks": [2]}]
+
+
+ROW = {"id": 1, "clicks": [2]}
+
+
+def test_tables_and_dicts_are_written_too(tmp_path):
+    write([ROW, pa.Table.from_pylist([ROW, ROW]), ROW | {"clicks": []}], tmp_path)
+    assert pq.read_table(tmp_path).to_pylist() == [ROW, ROW, ROW, {"id": 1, "clicks": []}]
+
+
+@pytest.mark.parametrize(
+    ("elements", "says"),
+    [
+        ([ROW | {"id": -1}], "`min` is 0"),
+        ([ROW | {"extra": 5}], "the key 'extra'"),
+        ([b"serialized"], "found bytes"),
+        ([pa.Table.from_pylist([row]) for row in (ROW, ROW | {"x": 1})], "the column 'x'"),
+    ],
+)
+def test_what_cannot_be_written_is_named(tmp_path, elements, says):
+    with pytest.raises(Exception, match=says):
+        write(elements, tmp_path)
+
+
+def test_a_rerun_clears_the_temporary_parts_of_a_failed_run(tmp_path):
+    batch = pa.RecordBatch.from_pylist([ROW])
+    with pytest.raises(Exception, match="needs a column"):
+        write([*[batch] * 200, batch.select(["id"])], tmp_path)
+    assert list(tmp_path.glob("_*/*.parquet"))
+    (tmp_path / "beam-temp-part-0").mkdir()  # As the first release named it.
+    pq.write_table(pa.table(batch), tmp_path / "beam-temp-part-0/a.parquet")
+    write([batch], tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["part-00000-of-00001.parquet"]
+
+
+def test_rows_and_rejects_never_replace_each_other(tmp_path):
+    def write_rejects(graph):
+        reject = seqbeam.Rejected("a", 0, 16, "missing", "id", "", b"")
+        graph | "Rejects" >> beam.Create([reject]) | seqbeam.WriteRejects(tmp_path)
+
+    with pipeline() as graph:
+        graph | beam.Create([ROW]) | seqbeam.WriteParquet(tmp_path, SCHEMA)
+    with pytest.raises(Exception, match="holds rows"), pipeline() as other:
+        write_rejects(other)
+    with pytest.raises(seqbeam.UsageError, match="two transforms write to"):
+        write_rejects(graph)
+    assert pq.read_table(tmp_path).to_pylist() == [ROW]
