@@ -20,7 +20,8 @@ from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES, OVERHEA
 from seqbeam.transforms.records.reader import NO_STOP, Fault, FrameReader, Frames
 from seqbeam.transforms.records.shards import Shard, StorageOf
 from seqbeam.transforms.records.units import Range, Unit
-from seqbeam.transforms.records.window import Window
+from seqbeam.transforms.records.window import CHUNK_BYTES, Window
+from seqbeam.transforms.storage.ranged import expect_scan
 
 _NONE = np.empty(0, np.int64)
 _FAULT_WEIGHT = 512  # What a fault's objects take in memory, beyond its data.
@@ -130,6 +131,8 @@ class UnitReader:
         shard, storage = part.shard, self._storage_of(part.shard.location)
         read_before = self.stored_bytes_read
         with _named_in_errors(shard), storage.open(shard.location) as file:
+            # The last record runs on past the range, and the window holds a chunk more.
+            expect_scan(file, true_start or part.start, part.stop + CHUNK_BYTES)
             compression = compression_of(file.read(HEAD_BYTES)) if part.is_whole else "none"
             window = Window(open_stream(file, shard.size, compression))
             reader = FrameReader(window, self._max_record_bytes)
