@@ -1,5 +1,7 @@
 """`parse` as a real process: its workers, its terminal, and the ways in which it can be stopped."""
 
+import json
+from pathlib import Path
 import contextlib
 import os
 import pty
@@ -104,3 +106,37 @@ def test_a_closed_pipe_does_not_change_the_exit_status(input_flags, out):
     done = subprocess.run(command, stdout=writer, stderr=writer, timeout=600)
     os.close(writer)
     assert done.returncode == 3
+
+
+IN_PROCESSES = ("--direct_running_mode=multi_processing", "--direct_num_workers=1")
+
+
+def worker_of(out):
+    receipt = json.loads(next(out.glob("_work/*/receipts/*.json")).read_text())
+    return int(receipt["content"]["worker"].rpartition("/")[2])
+
+
+def is_running(process):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return "\nState:\tZ" not in Path(f"/proc/{process}/status").read_text()
+    return False
+
+
+def test_a_dead_worker_fails_the_run_and_it_resumes(input_flags, parse, out):
+    with midway([*input_flags, *IN_PROCESSES], out) as child:
+        os.kill(worker_of(out), signal.SIGKILL)
+        assert child.wait(120) == 1
+        assert "a worker process died" in child.stderr.read()
+    assert_resumes(parse, out)
+
+
+def test_a_worker_ends_when_its_launcher_is_killed(input_flags, out):
+    with midway([*input_flags, *IN_PROCESSES], out) as child:
+        worker = worker_of(out)
+        assert worker != child.pid
+    for _ in range(1200):
+        if not is_running(worker):
+            return
+        time.sleep(0.1)
+    os.kill(worker, signal.SIGKILL)
+    pytest.fail("the worker outlived its launcher")

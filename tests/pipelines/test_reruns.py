@@ -1,5 +1,6 @@
 """`parse` into a folder that already holds something."""
 
+import seqbeam
 import json
 import os
 
@@ -110,3 +111,48 @@ def test_a_finished_output_over_a_new_budget_still_prints_its_json(parse):
     parse()
     summary = json.loads(parse("--json", "--min_records=999", expect=3).stdout)
     assert (summary["status"], len(summary["refusals"])) == ("unchanged", 1)
+
+
+def drop_a_part_from_the_manifest(out):
+    fields = manifest(out)
+    del fields["files"][-1]
+    (out / "_manifest.json").write_text(json.dumps(fields))
+
+
+def add_a_stray_part(out):
+    part = next((out / "data").iterdir())
+    part.with_name("part-0123abcd-0000000-00000.parquet").write_bytes(part.read_bytes())
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        drop_a_part_from_the_manifest,
+        add_a_stray_part,
+        lambda out: (out / "_statistics.json").write_text(""),
+        lambda out: flip_a_bit(out / "_report.html"),
+    ],
+)
+def test_overwrite_mends_an_output_whose_parts_are_all_sound(parse, out, harm):
+    flags = ("--statistics", "--unit_bytes=4000")
+    parse(*flags)
+    harm(out)
+    run("verify", "--output", out, expect=3)
+    assert "Pass --overwrite" in parse(*flags, expect=2).stderr
+    assert "Published" in parse(*flags, "--overwrite").stdout
+    run("verify", "--output", out)
+    assert rows(out) == expected_rows(300)
+
+
+def test_a_loader_refuses_a_manifest_that_lost_an_entry(parse, out):
+    parse("--unit_bytes=4000")
+    drop_a_part_from_the_manifest(out)
+    with pytest.raises(seqbeam.DataError, match=r"records\.written is 300"):
+        seqbeam.Loader(out, 10)
+
+
+@pytest.mark.parametrize("name", ["data", "_rejected", "_work"])
+def test_a_file_in_the_place_of_a_folder_is_named(parse, out, name):
+    out.mkdir()
+    (out / name).touch()
+    assert f"{out / name} is a file" in parse(expect=2).stderr

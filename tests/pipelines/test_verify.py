@@ -47,6 +47,15 @@ def test_a_difference_is_named(parse, out, tamper, message):
     assert message in run("verify", "--output", out, expect=3).stderr
 
 
+def test_the_ledger_of_encode_is_held_to_the_rows_of_its_input(parse, out, tmp_path):
+    parse()
+    run("encode", "--input", out, "--output", tmp_path / "encoded")
+    assert manifest(tmp_path / "encoded")["inputs"][0]["rows"] == 300
+    miscount("inputs", "rows")(tmp_path / "encoded")
+    result = run("verify", "--output", tmp_path / "encoded", expect=3)
+    assert "accounts for 300 of its 301 rows" in result.stderr
+
+
 def test_a_folder_that_is_not_there_is_wrong_use(out):
     assert "no output in" in run("verify", "--output", out, expect=2).stderr
 
