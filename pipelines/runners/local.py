@@ -4,6 +4,7 @@ Beam's own DirectRunner first tries to download Prism, with no time-out.
 """
 
 import contextlib
+import logging
 import os
 import shlex
 import sys
@@ -26,6 +27,9 @@ from seqbeam.transforms.errors import RunError
 # The op and the Parquet writer release the GIL, so a few threads scale, and they import
 # TensorFlow once. The rest of the work holds it, which is what limits more threads.
 _MAX_THREADS = 4
+
+# Beam warns that its embedded workers do not run side by side. They do, in threads.
+logging.getLogger(fn_runner.__name__).addFilter(lambda record: "in_memory" not in str(record.msg))
 
 
 def prepare(options: PipelineOptions) -> None:

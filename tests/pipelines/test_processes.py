@@ -1,14 +1,14 @@
 """`parse` as a real process: its workers, its terminal, and the ways in which it can be stopped."""
 
-import json
-from pathlib import Path
 import contextlib
+import json
 import os
 import pty
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 

@@ -1,11 +1,11 @@
 """`parse` into a folder that already holds something."""
 
-import seqbeam
 import json
 import os
 
 import pytest
 
+import seqbeam
 from tests.commands import manifest, rows, run
 from tests.numbered_shards import SCHEMA, expected_rows, shard
 

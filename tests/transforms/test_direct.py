@@ -3,10 +3,10 @@ import polars
 import pytest
 
 import seqbeam
+from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import EXAMPLE
 from tests.numbered_shards import expected_rows, put_input
 from tests.records import frames, read_frames, read_record, record
-from seqbeam.transforms.storage.local import LocalStorage
 
 IDS = seqbeam.Schema(context={"id": seqbeam.Feature(type="int64", min=0)})
 
@@ -21,7 +21,7 @@ def test_duckdb_and_polars_take_the_reader_as_it_is(tmp_path):
     put_input(LocalStorage(), str(tmp_path))
     arguments = (tmp_path / "in", tmp_path / "schema.yaml")
     reader = seqbeam.read_batches(*arguments)
-    assert duckdb.from_arrow(reader).sum("id").fetchone() == (sum(range(300)),)
+    assert duckdb.from_arrow(reader).sum("id").fetchall() == [(sum(range(300)),)]
     assert polars.DataFrame(seqbeam.read_batches(*arguments)).to_dicts() == expected_rows(300)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from seqbeam.schemas.formats import schema_from_bytes
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.dataset.manifest import MANIFEST, SCHEMA, File, Manifest, read_manifest
+from seqbeam.transforms.dataset.verify import sum_faults
 from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.storage.protocol import Storage, join
 
@@ -35,6 +36,8 @@ def open_finished(storage: Storage, folder: str, formats: Sequence[str]) -> Fini
             f"{folder} holds {settings.format} parts, and only {' or '.join(formats)} can be read "
             f"here. Parse with --format {formats[0]}."
         )
+    if faults := sum_faults(manifest):
+        raise DataError(f"{folder}: {faults[0]}. Restore it, or parse again with --overwrite.")
     path = join(folder, SCHEMA)
     if storage.stat(path) is None or not manifest.has_schema(stored := storage.read(path)):
         raise DataError(

@@ -126,22 +126,24 @@ def meet(tmp_path, parse, monkeypatch):
         if len(successes) < 2:
             run(output, **second | {"overwrite": True})
             assert is_clean(), (bursts, ends)
-        return successes, turns.calls[0]
+        return successes, ends, turns.calls[0]
 
     return prepare
 
 
 def slow_but(*quick):
-    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in MEETINGS]
+    return [
+        name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in MEETINGS
+    ]
 
 
 @pytest.mark.parametrize("name", slow_but("one identity", "two identities"))
 def test_a_run_that_is_held_up_at_any_call_harms_nothing(meet, name):
     meet_with = meet(name)
     for held_at in itertools.count():
-        successes, calls = meet_with([held_at])
+        successes, ends, calls = meet_with([held_at])
         assert successes
-        assert len(successes) == 2 or name != "one identity"
+        assert len(successes) == 2 or name != "one identity", ends
         if calls <= held_at:
             break
     assert held_at > 40
