@@ -51,6 +51,7 @@ class Launcher:
             return self._options_module.read_options(self._arguments, self._own_flags)
 
     @functools.cached_property
+    @host.undisturbed()
     def _given(self) -> dict[str, Any]:
         return self.options.get_all_options(drop_default=True) if self._arguments else {}
 
@@ -80,6 +81,7 @@ class Launcher:
                 self._runner.prepare(self.options, [output, *inputs])
 
     @functools.cached_property
+    @host.undisturbed()
     def _runner(self) -> "ModuleType":
         options = self.options  # Which imports Beam in the quickest way.
         if self.kind == "dataflow":
@@ -101,6 +103,7 @@ class Launcher:
             self._runner.size_workers(self.options, input_bytes)
 
     @property
+    @host.undisturbed()
     def worker_cores(self) -> int:
         return self._runner.worker_cores(self.options) or _ASSUMED_WORKER_CORES
 
