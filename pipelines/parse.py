@@ -2,22 +2,27 @@
 
 import argparse
 import time
+from collections.abc import Sequence
 from typing import Annotated, Literal, Unpack
 
 from seqbeam.pipelines.cli import summary, values
 from seqbeam.pipelines.cli.command import Command
 from seqbeam.pipelines.cli.flag_groups import (
     Amount,
+    MaxDrift,
     OutputFolder,
     PathName,
     PublishingFlags,
     ReadingFlags,
     Shards,
+    TableFlags,
+    outputs_flag,
     schema_flag,
 )
 from seqbeam.pipelines.cli.flags import Flag, checked
 from seqbeam.pipelines.cli.process import run_process
 from seqbeam.pipelines.cli.summary import Summary
+from seqbeam.pipelines.runners.daily import check_drift_budget, given_drift_checks, given_partition
 from seqbeam.pipelines.runners.inputs import given_schema, given_shards, inferred_yaml
 from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
 from seqbeam.pipelines.runners.publishing import Publication
@@ -31,13 +36,14 @@ from seqbeam.transforms.inference.survey import InferenceOptions
 from seqbeam.transforms.passes.parse import ParsePass
 from seqbeam.transforms.passes.preflight import check_first_records
 from seqbeam.transforms.records.shards import Matches, locate
+from seqbeam.transforms.runs import registering
 from seqbeam.transforms.runs.checks import Budgets
 from seqbeam.transforms.runs.identity import identify
 from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.storage.protocol import is_remote
 
 
-class ParseFlags(ReadingFlags, PublishingFlags, total=False):
+class ParseFlags(ReadingFlags, PublishingFlags, TableFlags, total=False):
     format: Annotated[
         Literal["parquet", "safetensors", "tfrecord"],
         Flag("The file format of the parts.", choices=tuple(FORMATS), default="parquet"),
@@ -66,7 +72,12 @@ class ParseFlags(ReadingFlags, PublishingFlags, total=False):
         ),
     ]
     provenance: Annotated[bool, Flag("Add the columns _file and _offset to each row.")]
-    statistics: Annotated[bool, Flag("Also publish _statistics.json and _report.html.")]
+    statistics: Annotated[bool, Flag("Also publish the statistics of each column, and a report.")]
+    baseline: Annotated[
+        PathName | Sequence[PathName] | None,
+        outputs_flag("Implies --statistics. The outputs to compare with before publishing"),
+    ]
+    max_drift: MaxDrift
     max_damaged_bytes: Annotated[
         Amount,
         Flag(
@@ -107,7 +118,11 @@ def parse(
         locate(given.output),
         identify(passes.matches.shards, to_yaml(declared) if declared else None, settings),
         ParsePass(),
-        checks=(Budgets(given.max_rejected, given.max_damaged_bytes, given.min_records),),
+        checks=(
+            Budgets(given.max_rejected, given.max_damaged_bytes, given.min_records),
+            *given_drift_checks(given, launcher),
+        ),
+        partition=given_partition(given),
         decoder=decoder,
         storage_options=launcher.storage_options,
         overwrite=given.overwrite or given.force,
@@ -121,8 +136,11 @@ def parse(
             text = to_yaml(declared)
             if not given.max_rejected.allows_all:
                 check_first_records(job, declared, passes.matches.shards)
+        applied = declared or from_yaml(text)
         # Raises if the format cannot hold these columns.
-        FORMATS[settings.format].for_schema(declared or from_yaml(text), settings)
+        part_format = FORMATS[settings.format].for_schema(applied, settings)
+        registering.check_format(job, part_format)
+        check_drift_budget(job, [column.name for column in applied.columns])
         return text
 
     return Publication(passes, prepare_schema, given.output, given.force, started).run(job)
@@ -131,7 +149,9 @@ def parse(
 def _settings(given: argparse.Namespace) -> Settings:
     chosen = {name: getattr(given, name) for name in Settings.model_fields if name in given}
     check_options(given.format, Settings(**chosen).model_dump(exclude_defaults=True))
-    return Settings(**chosen | {"provenance": given.provenance or given.layout == "steps"})
+    chosen["provenance"] = given.provenance or given.layout == "steps"
+    chosen["statistics"] = given.statistics or bool(given.baseline)
+    return Settings(**chosen)
 
 
 def _schema(given: argparse.Namespace, launcher: Launcher) -> Schema | None:

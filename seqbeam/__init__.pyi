@@ -1,6 +1,8 @@
 """The whole public API. `__init__.py` reads this file, and so do type checkers."""
 
+from .pipelines.cli.comparison import Comparison as Comparison
 from .pipelines.cli.summary import Summary as Summary
+from .pipelines.compare import compare as compare
 from .pipelines.encode import encode as encode
 from .pipelines.infer_schema import infer_schema as infer_schema
 from .pipelines.parse import parse as parse
@@ -37,6 +39,7 @@ from .transforms.ptransforms.writing import (
     WriteParquet as WriteParquet,
     WriteRejects as WriteRejects,
 )
+from .transforms.statistics.drift import Drift as Drift
 from .transforms.storage.schema_files import load_schema as load_schema, save_schema as save_schema
 from .transforms.tensors.layouts import (
     Padded as Padded,

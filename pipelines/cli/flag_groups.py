@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, TypeAlias, TypedDict
 
 from seqbeam.pipelines.cli import values
@@ -25,6 +25,21 @@ OutputFolder: TypeAlias = Annotated[PathName, Flag("The folder to publish in.", 
 Environment: TypeAlias = Annotated[
     str | None, Flag("Keep only the features of this environment of a TFMD schema.", str, "NAME")
 ]
+MaxDrift: TypeAlias = Annotated[
+    float | str | Sequence[float | str] | Mapping[str, float] | None,
+    Flag(
+        "The most drift, from 0 to 1, that any column may have, or with COLUMN= one column. "
+        "Without it, drift is only reported.",
+        values.drift_limit,
+        "[COLUMN=]X",
+        is_repeated=True,
+    ),
+]
+
+
+def outputs_flag(purpose: str) -> Flag:
+    text = f"{purpose}, with statistics: one output, a glob, or a folder that holds some."
+    return Flag(text, values.path, "PATH", is_repeated=True)
 
 
 def schema_flag(when_absent: str) -> Flag:
@@ -87,4 +102,17 @@ class PublishingFlags(UnitFlags, total=False):
     overwrite: Annotated[bool, Flag("Replace an earlier output that is different or damaged.")]
     force: Annotated[
         bool, Flag("Write the output again even if it is up to date. Implies --overwrite.")
+    ]
+
+
+class TableFlags(TypedDict, total=False):
+    """Of a command that can write Parquet."""
+
+    table: Annotated[
+        PathName | None,
+        Flag(
+            "Make the output, which lies at TABLE/KEY=VALUE, that partition of this Delta table.",
+            values.path,
+            "TABLE",
+        ),
     ]

@@ -44,6 +44,8 @@ class Flag:
             return None if given is None else self._one(given)
         if given is None or isinstance(given, str | int | float | os.PathLike):
             return [] if given is None else [self._one(given)]
+        if isinstance(given, Mapping):
+            given = [f"{name}={value}" for name, value in given.items()]
         return [self._one(item) for item in given]
 
     def _one(self, given: Any) -> Any:

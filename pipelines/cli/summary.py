@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.cli.comparison import compared_fields, contrast_rows
 from seqbeam.pipelines.cli.terminal import size
 from seqbeam.schemas.errors import nearest
+from seqbeam.transforms.dataset.comparison import Contrast
 from seqbeam.transforms.dataset.manifest import (
+    REPORT,
     Damaged,
     Frozen,
     Manifest,
@@ -15,6 +18,7 @@ from seqbeam.transforms.dataset.manifest import (
     RejectExample,
     Units,
 )
+from seqbeam.transforms.statistics.drift import Drift
 from seqbeam.transforms.storage.protocol import join
 from seqbeam.transforms.words import plural
 
@@ -51,7 +55,15 @@ class Summary(Frozen):
     input_bytes: int | None = None
     parts: int | None = None
     output_bytes: int | None = None
+    table: str | None = None  # If it lists the parts.
+    # With a baseline, as in a Comparison:
+    baseline: list[str] | None = None
+    drift: dict[str, Drift] | None = None
+    record_ratio: float | None = None
+    new_unknown_features: list[str] | None = None
+    report: str | None = None
     _manifest: Manifest | None = None
+    _compared: list[tuple[str, str]] = []
 
 
 def summarize(
@@ -71,6 +83,12 @@ def summarize(
     return summary
 
 
+def with_contrast(summary: Summary, contrast: Contrast, report: str) -> Summary:
+    summary = summary.model_copy(update=compared_fields(contrast) | {"report": report})
+    summary._compared = list(contrast_rows(contrast))
+    return summary
+
+
 def as_json(summary: Summary) -> str:
     return json.dumps(summary.model_dump(include=summary.model_fields_set))
 
@@ -79,7 +97,14 @@ def show(summary: Summary) -> None:
     headline = _HEADLINES[summary.status].format(summary.output)
     if summary.status == "published":
         headline += f" in {summary.seconds:,.1f} s"
-    rows = _rows(summary._manifest, summary.output) if summary._manifest else ()
+    rows = [*_rows(summary._manifest, summary.output)] if summary._manifest else []
+    rows += summary._compared
+    if summary._manifest and REPORT in summary._manifest.other_files:
+        rows.append(("report", join(summary.output, REPORT)))
+    elif summary.report:
+        rows.append(("report", summary.report))
+    if summary.table:
+        rows.append(("table", summary.table))
     lines = [f"  {label:<9} {text}" for label, text in rows]
     terminal.say(headline, *lines, to_stderr=bool(summary.refusals))
 
@@ -120,8 +145,6 @@ def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:
     if manifest.empty_features:
         shown = [_with_hint(name, manifest) for name in manifest.empty_features[:_NAMES_SHOWN]]
         yield "empty", f"never had a value: {_some(shown + manifest.empty_features[len(shown) :])}"
-    if "_report.html" in manifest.other_files:
-        yield "report", join(output, "_report.html")
 
 
 def _example(manifest: Manifest, reason: str, lead: str) -> Iterator[tuple[str, str]]:

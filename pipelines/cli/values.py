@@ -1,5 +1,6 @@
 """From the text of a flag to its value. A ValueError says what is wrong with the text."""
 
+import contextlib
 import os
 import re
 from decimal import Decimal
@@ -52,3 +53,12 @@ def budget(text: str) -> Budget:
         raise ValueError(
             f"{text!r} is neither a count such as 100 nor a share up to 100%, such as 0.5%"
         ) from None
+
+
+def drift_limit(text: str) -> tuple[str | None, float]:
+    """A column, or None for all others, and its most drift."""
+    column, has_column, number = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if 0 <= float(number) <= 1:
+            return column if has_column else None, float(number)
+    raise ValueError(f"{text!r} is neither a score from 0 to 1, such as 0.05, nor COLUMN=SCORE")

@@ -1,16 +1,18 @@
 """The course of a command that publishes an output folder."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from seqbeam.pipelines.cli.summary import Status, Summary, summarize
+from seqbeam.pipelines.cli.summary import Status, Summary, summarize, with_contrast
 from seqbeam.pipelines.runners.running import RESUME, Passes, before_any_work
-from seqbeam.transforms.dataset.manifest import Manifest, read_manifest
+from seqbeam.transforms.dataset.manifest import REPORT, Manifest, read_manifest
 from seqbeam.transforms.errors import DataError, RunError
 from seqbeam.transforms.records.shards import check_readable
-from seqbeam.transforms.runs import admission, folder
+from seqbeam.transforms.runs import admission, folder, registering
 from seqbeam.transforms.runs.checks import refusals_of
+from seqbeam.transforms.runs.drift_check import drift_check_among
 from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.runs.refusal import read_refusal
 
@@ -31,6 +33,8 @@ class Publication:
         status, manifest, refusals = self._outcome(job)
         seconds = time.monotonic() - self.started
         summary = summarize(status, self.output, seconds, manifest, refusals)
+        if manifest:
+            summary = _with_other_days(summary, job, manifest)
         if status == "refused":
             raise DataError("\n".join([*refusals, "A rerun will not parse again."]), summary)
         if refusals:
@@ -68,6 +72,21 @@ class Publication:
         raise RunError(f"the job ended, but did not publish {self.output}. {RESUME}")
 
 
+def _with_other_days(summary: Summary, job: Job, manifest: Manifest) -> Summary:
+    job = dataclasses.replace(job, plan=manifest.edition)
+
+    def path(name: str) -> str:
+        return job.path(job.staged_name(name) if summary.status == "refused" else name)
+
+    if job.partition and not summary.refusals:
+        summary = summary.model_copy(update={"table": job.partition.table})
+    if check := drift_check_among(job.checks):
+        with contextlib.suppress(FileNotFoundError):  # A later run has taken the folder over.
+            contrast = check.contrast(manifest, lambda name: job.storage.read(path(name)))
+            summary = with_contrast(summary, contrast, path(REPORT))
+    return summary
+
+
 def _ending(job: Job) -> _Outcome | None:
     """What the folder tells of how the job ended. A rival launch may have done its work for it."""
     manifest = read_manifest(job.storage, job.output)
@@ -83,4 +102,6 @@ def _ending(job: Job) -> _Outcome | None:
 def _found(job: Job, manifest: Manifest) -> _Outcome:
     folder.tidy(job, manifest.edition)
     refusals = refusals_of(job.checks, manifest, lambda name: job.storage.read(job.path(name)))
+    if not refusals:
+        registering.register_finished(job, manifest)
     return "unchanged", manifest, refusals

@@ -1,10 +1,12 @@
 """Compares outputs with a baseline, by the statistics that they keep."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from seqbeam.transforms.dataset.manifest import read_manifest
+from seqbeam.transforms.dataset.manifest import FIGURES, PROFILE, Manifest, read_manifest
 from seqbeam.transforms.errors import DataError, UsageError
 from seqbeam.transforms.records.shards import StorageOf
 from seqbeam.transforms.statistics import figures, profile
@@ -12,9 +14,6 @@ from seqbeam.transforms.statistics.coarse import coarse_profile
 from seqbeam.transforms.statistics.drift import Drift, DriftBudget, drifts
 from seqbeam.transforms.statistics.profile import Profile, merged_profile
 from seqbeam.transforms.storage.protocol import Storage, in_threads, join
-
-FIGURES = "_statistics.json"
-PROFILE = "_profile.json"
 
 
 @dataclass(frozen=True)
@@ -49,39 +48,55 @@ class Contrast:
 
 
 def contrast(new: Side, baseline: Side, budget: DriftBudget) -> Contrast:
+    budget.check_names(new.profile.columns | baseline.profile.columns)
     return Contrast(new, baseline, budget, drifts(new.profile, baseline.profile))
 
 
 def read_side(folders: Sequence[str], storage_of: StorageOf) -> Side:
     """Of finished outputs. It reads one small file of each, and none of their parts."""
-    found = in_threads(lambda folder: _read(storage_of(folder), folder), folders)
-    profiles = {folder: one for folder, (one, _) in zip(folders, found, strict=True)}
-    coarse = [folder for folder, (_, is_coarse) in zip(folders, found, strict=True) if is_coarse]
-    return Side(folders, merged_profile(profiles), coarse)
+    sides = in_threads(lambda folder: _read(storage_of(folder), folder), folders)
+    merged = merged_profile({side.folders[0]: side.profile for side in sides})
+    return Side(folders, merged, [folder for side in sides for folder in side.coarse])
 
 
-def _read(storage: Storage, folder: str) -> tuple[Profile, bool]:
-    if storage.stat(path := join(folder, PROFILE)) is None:
-        path = join(folder, FIGURES)
-        if storage.stat(path) is None:
-            raise UsageError(
-                f"{folder} has no statistics to compare. Write it again with --statistics "
-                "--overwrite, or leave it out."
-            )
-    is_coarse = path.endswith(FIGURES)
-    newest = figures.FORMAT_VERSION if is_coarse else profile.FORMAT_VERSION
-    manifest = read_manifest(storage, folder) if is_coarse else None
+def side_of(folder: str, manifest: Manifest, side_file: Callable[[str], bytes]) -> Side:
+    """Of one result with statistics, be it published or not."""
+    if FIGURES in manifest.other_files and PROFILE not in manifest.other_files:
+        with _fields(side_file(FIGURES), join(folder, FIGURES), figures.FORMAT_VERSION) as fields:
+            return Side([folder], coarse_profile(fields, manifest.unknown_features), [folder])
+    return _profiled(folder, side_file(PROFILE))
+
+
+def _read(storage: Storage, folder: str) -> Side:
+    # The manifest comes second, because it grows with the number of shards.
+    with contextlib.suppress(FileNotFoundError):
+        return _profiled(folder, storage.read(join(folder, PROFILE)))
+    manifest = read_manifest(storage, folder)
+    if manifest is None or FIGURES not in manifest.other_files:
+        raise UsageError(
+            f"{folder} has no statistics to compare. Write it again with --statistics "
+            "--overwrite, or leave it out."
+        )
+    return side_of(folder, manifest, lambda name: storage.read(join(folder, name)))
+
+
+def _profiled(folder: str, stored: bytes) -> Side:
+    with _fields(stored, join(folder, PROFILE), profile.FORMAT_VERSION) as fields:
+        return Side([folder], Profile.from_fields(fields))
+
+
+@contextlib.contextmanager
+def _fields(stored: bytes, path: str, newest_version: int) -> Iterator[dict[str, Any]]:
     try:
-        fields = json.loads(storage.read(path))
-        if fields["format_version"] <= newest:
-            if is_coarse:
-                return coarse_profile(fields, manifest.unknown_features if manifest else ()), True
-            return Profile.from_fields(fields), False
+        fields = json.loads(stored)
+        if fields["format_version"] <= newest_version:
+            yield fields
+            return
     except (AttributeError, LookupError, TypeError, ValueError):
         raise DataError(
-            f"{path} is damaged. Restore it, or run the command that wrote it with --force."
+            f"{path} is damaged. Restore it, or run the command that wrote it with --overwrite."
         ) from None
     raise UsageError(
         f"{path} has format version {fields['format_version']}, and this seqbeam reads up to "
-        f"{newest}. Upgrade seqbeam."
+        f"{newest_version}. Upgrade seqbeam."
     )

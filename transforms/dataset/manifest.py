@@ -19,7 +19,10 @@ DATA = "data"
 REJECTED = "_rejected"
 WORK = "_work"
 SCHEMA_HEADER = "# The schema that seqbeam applied.\n"
-STATISTICS_FILES = ("_statistics.json", "_report.html")
+FIGURES = "_statistics.json"
+PROFILE = "_profile.json"
+REPORT = "_report.html"
+STATISTICS_FILES = (FIGURES, PROFILE, REPORT)
 
 
 class ForeignManifestError(UsageError):

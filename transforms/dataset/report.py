@@ -1,36 +1,41 @@
-"""The files that `--statistics` adds to an output: the figures as JSON, and as a page."""
+"""The files that `--statistics` adds to an output: its figures, its profile, and a page."""
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import jinja2
 
 from seqbeam.schemas.errors import printable
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.dataset.comparison import Contrast
-from seqbeam.transforms.dataset.manifest import STATISTICS_FILES, Manifest
+from seqbeam.transforms.dataset.manifest import FIGURES, PROFILE, REPORT, Manifest
 from seqbeam.transforms.dataset.report_charts import bars, largest_share, overlay
 from seqbeam.transforms.statistics.collector import Collector
 from seqbeam.transforms.statistics.estimates import MAX_VALUE_BYTES
 from seqbeam.transforms.statistics.figures import figures_of
+from seqbeam.transforms.statistics.profile import profile_of
 from seqbeam.transforms.statistics.wording import number, percent
 
 
 def statistics_files(
-    schema: Schema, states: Iterable[bytes], manifest: Manifest
+    schema: Schema,
+    states: Iterable[bytes],
+    manifest: Manifest,
+    compared: Callable[[Manifest, Callable[[str], bytes]], Contrast] | None = None,
 ) -> dict[str, bytes]:
-    """`states` has one `Collector.to_bytes()` for each unit."""
+    """`states` are from `Collector.to_bytes()`. `compared` holds the files against a baseline."""
     merged = Collector(schema)
     for state in states:
         merged.absorb(state)
     figures = figures_of(merged)
-    as_json = json.dumps(figures, indent=1, allow_nan=False) + "\n"
-    contents = (
-        as_json.encode(),
-        _render("report.html.jinja", figures=figures, manifest=manifest, contrast=None),
-    )
-    return dict(zip(STATISTICS_FILES, contents, strict=True))
+    files = {
+        FIGURES: json.dumps(figures, indent=1, allow_nan=False).encode() + b"\n",
+        PROFILE: profile_of(merged, manifest.unknown_features).to_bytes(),
+    }
+    contrast = compared(manifest, files.__getitem__) if compared else None
+    page = _render("report.html.jinja", figures=figures, manifest=manifest, contrast=contrast)
+    return files | {REPORT: page}
 
 
 def comparison_page(contrast: Contrast) -> bytes:

@@ -16,6 +16,7 @@ from seqbeam.transforms.records.batches import Batch, UnitReader
 from seqbeam.transforms.records.shards import Shard
 from seqbeam.transforms.records.units import plain_shards
 from seqbeam.transforms.runs.attempt import Attempt
+from seqbeam.transforms.runs.drift_check import drift_check_among
 from seqbeam.transforms.runs.job import Job
 from seqbeam.transforms.runs.ledger import Ledger
 from seqbeam.transforms.runs.receipts import Account
@@ -90,4 +91,7 @@ class ParsePass:
             return {}
         from seqbeam.transforms.dataset.report import statistics_files
 
-        return statistics_files(job.read_schema(), [state], manifest)
+        check = drift_check_among(job.checks)
+        return statistics_files(
+            job.read_schema(), [state], manifest, check.contrast if check else None
+        )

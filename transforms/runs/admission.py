@@ -15,7 +15,7 @@ from seqbeam.transforms.dataset.manifest import (
     has_own_schema,
 )
 from seqbeam.transforms.errors import UsageError
-from seqbeam.transforms.runs import folder
+from seqbeam.transforms.runs import folder, registering
 from seqbeam.transforms.runs.identity import contrast
 from seqbeam.transforms.runs.job import Job
 
@@ -63,6 +63,7 @@ def admit(job: Job, manifest: Manifest | None) -> None:
     if manifest is None and not job.overwrite and (remains := _remains_of_others(job)):
         raise _taken(job, remains)
     _check_no_foreign_file_is_replaced(job, manifest)
+    registering.check_no_table_is_left_behind(job)
     check_writable(job)
 
 

@@ -19,7 +19,7 @@ from seqbeam.transforms.dataset.manifest import (
     manifest_bytes,
     read_manifest,
 )
-from seqbeam.transforms.runs import fencing, folder, merging
+from seqbeam.transforms.runs import fencing, folder, merging, registering
 from seqbeam.transforms.runs.admission import check_replaceable
 from seqbeam.transforms.runs.attempt import Attempt
 from seqbeam.transforms.runs.checks import refusals_of
@@ -58,9 +58,10 @@ def decide(job: Job) -> list[list[Move]]:
     if refusals:
         ticket: Manifest = Refusal.of(manifest, job.launch, refusals, sources if old else {})
     else:
+        registering.check_result(job, manifest, sources[manifest.files[0].path])
         ticket = manifest
-        for name, data in side_files.items():
-            job.storage.write(job.path(job.launch_name("staged", name)), data)
+    for name, data in side_files.items():  # Those of a refused result tell what is wrong with it.
+        job.storage.write(job.path(job.staged_name(name)), data)
     job.storage.write(job.path(job.launch_name(folder.TICKET)), manifest_bytes(ticket))
     if not keeps_old_output and not _make_way(job, side_files):
         return []
@@ -98,7 +99,7 @@ def finish(job: Job) -> None:
     if not decision.keeps_old_output:
         _remove_outdated(job, decision)
     if not decision.is_refused:
-        place(job, [(job.launch_name("staged", name), name) for name in decision.side_files])
+        place(job, [(job.staged_name(name), name) for name in decision.side_files])
     ticket, target = job.launch_name(folder.TICKET), REFUSED if decision.is_refused else MANIFEST
     try:
         job.storage.move([(job.path(ticket), job.path(target))])
@@ -158,6 +159,7 @@ def _remove_outdated(job: Job, decision: Decision) -> None:
     for name, size in decision.placed.items():
         if sizes.get(name) != size:
             raise LostWorkError(job.path(name))
+    registering.register_result(job, decision.is_refused)
     job.delete(*filter(folder.OWN_PART.fullmatch, sizes.keys() - decision.parts))
     for name in sorted(fencing.noted_side_files(job).difference(decision.side_files)):
         fencing.remove_side_file(job, name)

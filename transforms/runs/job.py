@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml
 from seqbeam.transforms.dataset.manifest import WORK, Manifest, Run, Settings
+from seqbeam.transforms.dataset.tables import Partition
 from seqbeam.transforms.runs.checks import Check
 from seqbeam.transforms.runs.seals import LostWorkError, seal, unseal
 from seqbeam.transforms.storage.protocol import Storage, join
@@ -29,6 +30,7 @@ class Job:
     run: Run
     work: "Pass"
     checks: tuple[Check, ...] = ()
+    partition: Partition | None = None  # Of the table that is to list the parts.
     decoder: str | None = None  # As asked for, where the pass reads records.
     storage_options: Mapping[str, Any] = field(default_factory=dict)
     overwrite: bool = False
@@ -61,6 +63,9 @@ class Job:
     def launch_name(self, *names: str) -> str:
         """A place that no other launch of this plan uses."""
         return self.work_name("launches", self.launch, *names)
+
+    def staged_name(self, side_file: str) -> str:
+        return self.launch_name("staged", side_file)
 
     def sizes_under(self, name: str) -> dict[str, int]:
         skip = len(self.path(""))

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -38,6 +38,17 @@ class Drift:
 class DriftBudget:
     most: float | None = None
     by_column: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, limits: Iterable[tuple[str | None, float]]) -> "DriftBudget":
+        """Each is for a column, or for all others. Of two for the same, the later holds."""
+        by_name = dict(limits)
+        by_column = {name: limit for name, limit in by_name.items() if name is not None}
+        return cls(by_name.get(None), by_column)
+
+    @property
+    def is_set(self) -> bool:
+        return self.most is not None or bool(self.by_column)
 
     def limit(self, column: str) -> float | None:
         return self.by_column.get(column, self.most)

@@ -5,13 +5,14 @@ import math
 
 import numpy as np
 import pyarrow as pa
-from tfx_bsl.sketches import KmvSketch
 
 _STANDARD_ERRORS = 3.3  # Either side of a normal estimate, for a probability of 0.999.
 
 
 class DistinctBytes:
     def __init__(self, hashes: int) -> None:
+        from tfx_bsl.sketches import KmvSketch  # A quarter of a second, which most runs can save.
+
         self._hashes = hashes
         self._sketch = KmvSketch(hashes)
 
@@ -27,7 +28,7 @@ class DistinctBytes:
         return base64.b64encode(self._sketch.Serialize()).decode()
 
     def absorb(self, state: str) -> None:
-        self._sketch.Merge(KmvSketch.Deserialize(base64.b64decode(state)))
+        self._sketch.Merge(self._sketch.Deserialize(base64.b64decode(state)))
 
 
 class DistinctNumbers:

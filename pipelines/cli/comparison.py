@@ -1,0 +1,74 @@
+"""What a comparison found, for people and for schedulers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from seqbeam.pipelines.cli import terminal
+from seqbeam.transforms.dataset.comparison import Contrast
+from seqbeam.transforms.dataset.manifest import Frozen
+from seqbeam.transforms.statistics.drift import Drift
+from seqbeam.transforms.statistics.wording import number
+from seqbeam.transforms.words import plural
+
+_COLUMNS_SHOWN = 5
+_NAMES_SHOWN = 8
+_NAME_WIDTH = 24
+_LEAST_SHOWN = 0.005  # Scores below this are mostly chance.
+
+
+class Comparison(Frozen):
+    """What `compare --json` prints."""
+
+    input: list[str]
+    baseline: list[str]
+    drift: dict[str, Drift]  # Worst first.
+    record_ratio: float | None
+    new_unknown_features: list[str]
+    refusals: list[str]
+    _lines: list[tuple[str, str]] = []
+
+
+def compared_fields(contrast: Contrast) -> dict[str, Any]:
+    """Those that a run's summary has too."""
+    return {
+        "baseline": list(contrast.baseline.folders),
+        "drift": dict(contrast.drift),
+        "record_ratio": contrast.record_ratio,
+        "new_unknown_features": contrast.new_unknown_features,
+    }
+
+
+def comparison_of(contrast: Contrast, report: str | None) -> Comparison:
+    fields = compared_fields(contrast)
+    comparison = Comparison(input=list(contrast.new.folders), refusals=contrast.refusals, **fields)
+    comparison._lines = [*contrast_rows(contrast), *([("report", report)] if report else [])]
+    return comparison
+
+
+def show(comparison: Comparison) -> None:
+    first, *others = comparison.input
+    headline = f"Compared {first}{f' and {len(others):,} more' if others else ''}"
+    terminal.say(headline, *(f"  {label:<9} {text}" for label, text in comparison._lines))
+
+
+def contrast_rows(contrast: Contrast) -> Iterator[tuple[str, str]]:
+    *earlier, latest = contrast.baseline.folders
+    yield "baseline", f"{latest}{f' and {len(earlier):,} more' if earlier else ''}"
+    if (ratio := contrast.record_ratio) is not None:
+        each = ", for each output" if earlier or contrast.new.folders[1:] else ""
+        yield "records", f"{number(ratio, 3)} times as many{each}"
+    if coarse := len(contrast.new.coarse) + len(contrast.baseline.coarse):
+        yield "", f"scores are rough, as {plural(coarse, 'output')} had no _profile.json"
+    if names := contrast.new_unknown_features:
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+        yield "new", f"features not in the schema: {', '.join(names[:_NAMES_SHOWN])}{more}"
+    over = dict(contrast.budget.over(contrast.drift))
+    moved = over | {name: d for name, d in contrast.drift.items() if d.score >= _LEAST_SHOWN}
+    shown = list(moved.items())[:_COLUMNS_SHOWN]
+    width = min(max((len(name) for name, _ in shown), default=0), _NAME_WIDTH)
+    for index, (name, drift) in enumerate(shown):
+        yield "" if index else "drift", f"{drift.score:.3f}  {name:<{width}}  {drift.change}"
+    if rest := len(moved) - len(shown):
+        yield "", f"and {rest:,} more at {_LEAST_SHOWN} or above"
+    elif not moved:
+        yield "drift", f"below {_LEAST_SHOWN} in every column"

@@ -1,0 +1,80 @@
+"""The columns of a Delta table, and whether those of an output fit in it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from seqbeam.transforms.errors import UsageError
+
+Field = dict[str, Any]  # As a table's log has it.
+
+# Delta has no unsigned type. One size wider keeps the values, where Spark would read 200 as -56.
+_DELTA_TYPES = {
+    pa.bool_(): "boolean",
+    pa.int8(): "byte",
+    pa.int16(): "short",
+    pa.int32(): "integer",
+    pa.int64(): "long",
+    pa.uint8(): "short",
+    pa.uint16(): "integer",
+    pa.uint32(): "long",
+    pa.float32(): "float",
+    pa.float64(): "double",
+    pa.string(): "string",
+    pa.binary(): "binary",
+    **{pa.timestamp(unit, "UTC"): "timestamp" for unit in ("s", "ms", "us")},
+}
+_CURES = {
+    pa.uint64(): "Declare it int64",
+    pa.float16(): "Cast it to float32 in a recipe",
+    pa.timestamp("ns", "UTC"): "Declare it int64",
+}
+
+
+def fields_with(
+    known: Sequence[Field], columns: pa.Schema, keys: Sequence[str], table: str
+) -> list[Field]:
+    """The table's fields, then those that the columns and the partition keys add."""
+    folded_keys = {key.casefold() for key in keys}
+    for name in columns.names:
+        if name.casefold() in folded_keys:
+            raise UsageError(
+                f"the column {name!r} is named like a partition key of {table}, whose value would "
+                "replace it. Rename it with `column: other` in the schema, or use another key."
+            )
+    wanted = {column.name: _delta_type(column.type, column.name) for column in columns}
+    fields = {field["name"].casefold(): field for field in known}
+    for name, kind in (wanted | dict.fromkeys(keys, "string")).items():
+        new = {"name": name, "type": kind, "nullable": True, "metadata": {}}
+        field = fields.setdefault(name.casefold(), new)
+        if (field["name"], field["type"]) != (name, kind):
+            raise UsageError(
+                f"the column {field['name']!r} is {_described(field['type'])} in the table "
+                f"{table}, but {'' if field['name'] == name else f'{name!r} is '}"
+                f"{_described(kind)} in this output. Declare it as before, or give it a name of "
+                "its own with `column: other`."
+            )
+    return list(fields.values())
+
+
+def _delta_type(arrow_type: pa.DataType, name: str) -> str | dict[str, Any]:
+    if pa.types.is_list(arrow_type):
+        element = _delta_type(arrow_type.value_type, name)
+        return {"type": "array", "elementType": element, "containsNull": True}
+    if arrow_type not in _DELTA_TYPES:
+        shown = "float16" if arrow_type == pa.float16() else arrow_type
+        raise UsageError(
+            f"the column {name!r} is {shown}, which not every reader of a Delta table takes. "
+            f"{_CURES.get(arrow_type, 'Change its type')}, or leave out --table."
+        )
+    return _DELTA_TYPES[arrow_type]
+
+
+def _described(kind: str | dict[str, Any]) -> str:
+    if isinstance(kind, str):
+        return kind
+    return (
+        f"array<{_described(kind['elementType'])}>" if "elementType" in kind else json.dumps(kind)
+    )
