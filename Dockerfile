@@ -12,6 +12,21 @@ FROM apache/beam_python3.11_sdk:2.77.0 AS beam
 # Only its launcher program is taken.
 FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:${TEMPLATE_TAG} AS template
 
+# The wheel is built apart, so that no compiler is in the image.
+FROM rust:1.95-slim-bookworm AS rust
+FROM python:3.11-bookworm AS wheel
+COPY --from=rust /usr/local/cargo /usr/local/cargo
+COPY --from=rust /usr/local/rustup /usr/local/rustup
+ENV RUSTUP_HOME=/usr/local/rustup PATH=/usr/local/cargo/bin:$PATH
+WORKDIR /opt/source
+COPY MANIFEST.in README.md pyproject.toml ./
+COPY pipelines pipelines
+COPY rust rust
+COPY schemas schemas
+COPY seqbeam seqbeam
+COPY transforms transforms
+RUN pip wheel --no-deps --wheel-dir dist .
+
 FROM python:3.11-slim-bookworm AS worker
 # The last one spares each worker a virtual environment of its own as it starts.
 ENV PIP_NO_CACHE_DIR=1 \
@@ -29,14 +44,14 @@ print(*project["dependencies"], *project["optional-dependencies"]["s3"], sep="\n
         > requirements.txt \
     && pip install --constraint constraints.txt --requirement requirements.txt
 
-COPY README.md ./
-COPY pipelines pipelines
-COPY schemas schemas
-COPY seqbeam seqbeam
-COPY transforms transforms
-RUN pip install --no-deps . && pip check
+COPY --from=wheel /opt/source/dist dist
+# A job's own seqbeam replaces this one. The copy stays, for a launcher that sends no extension.
+# Making it also fails the build where the extension, which is optional to pip, is missing.
+RUN pip install --no-deps dist/*.whl && pip check \
+    && python -I -c 'import pathlib, shutil; \
+from seqbeam.transforms.compiled import extension; \
+shutil.copy(extension.__file__, pathlib.Path(extension.__file__).with_name("_extension.so"))'
 
-# Away from the sources, so that the installed and compiled copy is the one that runs.
 WORKDIR /
 ENTRYPOINT ["/opt/apache/beam/boot"]
 

@@ -45,6 +45,9 @@ def walk_frames(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `framing.walk`."""
 
+def gather(buffer: bytes, starts: np.ndarray, ends: np.ndarray, target: np.ndarray) -> None:
+    """Copies those stretches of the buffer into the target, end to end."""
+
 def crc32c(data: np.ndarray, crc: int = 0) -> int:
     """Extends a CRC-32C over an array of uint8."""
 

@@ -11,7 +11,7 @@ except ImportError:
     if not TYPE_CHECKING:
         _extension = None
 
-_INTERFACE = 1
+_INTERFACE = 2
 
 #: None too where a clone has a build of older sources.
 extension = _extension if _extension and _extension.INTERFACE == _INTERFACE else None

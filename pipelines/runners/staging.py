@@ -11,17 +11,29 @@ import functools
 import hashlib
 import io
 import os
+import platform
 import shutil
+import sys
+import sysconfig
 import tempfile
 import zipfile
 from importlib import metadata, util
 from pathlib import Path
 
-from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, SetupOptions
+from apache_beam.options.pipeline_options import (
+    PipelineOptions,
+    PortableOptions,
+    SetupOptions,
+    StandardOptions,
+    WorkerOptions,
+)
 
+from seqbeam.transforms import compiled
 from seqbeam.transforms.errors import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: seqbeam\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_ARM_MACHINES = ("t2a-", "c4a-", "n4a-", "a4x-")
+_BINARIES = (".so", ".pyd")
 
 
 def ship_code(options: PipelineOptions) -> None:
@@ -32,11 +44,20 @@ def ship_code(options: PipelineOptions) -> None:
     packages = setup.extra_packages or []
     if not any(Path(package).name.startswith("seqbeam-") for package in packages):
         # First, so that pip does not look on an index for a user's package that needs it.
-        setup.extra_packages = [str(_wheel()), *packages]
+        setup.extra_packages = [str(_wheel(_may_share_platform(options))), *packages]
+
+
+def _may_share_platform(options: PipelineOptions) -> bool:
+    """Containers run Linux. Only Dataflow tells on which processors."""
+    if "dataflow" in str(options.view_as(StandardOptions).runner).lower():
+        is_arm = (options.view_as(WorkerOptions).machine_type or "").startswith(_ARM_MACHINES)
+        return (sys.platform, platform.machine()) == ("linux", "aarch64" if is_arm else "x86_64")
+    environment = options.view_as(PortableOptions).environment_type
+    return sys.platform == "linux" or environment in ("PROCESS", "EXTERNAL")
 
 
 @functools.cache
-def _wheel() -> Path:
+def _wheel(with_extension: bool) -> Path:
     try:
         distribution = metadata.distribution("seqbeam")
     except metadata.PackageNotFoundError:
@@ -46,6 +67,10 @@ def _wheel() -> Path:
         ) from None
     name = f"seqbeam-{distribution.version}"
     files = _package_files()
+    if with_extension and compiled.extension:
+        # Python reads the platform in this name, so on any other a worker never tries the file.
+        member = f"seqbeam/transforms/_extension{sysconfig.get_config_var('EXT_SUFFIX')}"
+        files[member] = Path(compiled.extension.__file__).read_bytes()
     files[f"{name}.dist-info/METADATA"] = _metadata(distribution)
     files[f"{name}.dist-info/WHEEL"] = _WHEEL
     files[f"{name}.dist-info/RECORD"] = _record(files, f"{name}.dist-info/RECORD")
@@ -67,7 +92,8 @@ def _package_files() -> dict[str, bytes]:
     for folder, _, names in sorted(os.walk(root, followlinks=True)):  # A clone has links.
         for name in sorted(names):
             member = Path(folder, name).relative_to(root.parent)
-            if not any(part.startswith((".", "__pycache__")) for part in member.parts):
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in member.parts)
+            if not is_hidden and member.suffix not in _BINARIES:
                 files[member.as_posix()] = Path(folder, name).read_bytes()
     return files
 

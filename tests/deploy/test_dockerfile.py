@@ -31,7 +31,7 @@ def copied_sources(target):
 
 def test_beams_image_has_the_pinned_beam_and_the_same_python_as_the_others():
     assert f"apache-beam[gcp]=={PINS['apache-beam']}" in METADATA["project"]["dependencies"]
-    (python,) = re.findall(r"^FROM python:([\d.]+)-", DOCKERFILE, re.MULTILINE)
+    (python,) = set(re.findall(r"^FROM python:([\d.]+)-", DOCKERFILE, re.MULTILINE))
     assert f"FROM apache/beam_python{python}_sdk:{PINS['apache-beam']} " in DOCKERFILE
     assert f"/python{python.replace('.', '')}-template-launcher-base:" in DOCKERFILE
 
@@ -43,10 +43,10 @@ def test_the_launcher_is_the_worker_with_nothing_more_installed():
 
 def test_the_build_context_is_what_is_copied_and_holds_every_package():
     allowed = set(re.findall(r"^!(.*)", (PROJECT / ".dockerignore").read_text(), re.MULTILINE))
-    assert allowed == copied_sources("worker") | copied_sources("launcher")
+    assert allowed == set().union(*map(copied_sources, ["wheel", "worker", "launcher"]))
     assert all((PROJECT / path).exists() for path in allowed)
     packages = METADATA["tool"]["setuptools"]["packages"]["find"]["include"]
-    assert {package.rstrip("*") for package in packages} <= copied_sources("worker")
+    assert {package.rstrip("*") for package in packages} <= copied_sources("wheel")
 
 
 @pytest.mark.dataflow
@@ -66,17 +66,21 @@ def test_the_install_steps_give_a_working_seqbeam_with_only_pinned_versions(tmp_
     python, build, output = tmp_path / "python", tmp_path / "build", tmp_path / "out"
     subprocess.run([sys.executable, "-m", "venv", python], check=True)
     build.mkdir()
-    environment = os.environ | {"PATH": f"{python}/bin:{os.defpath}"}
+    built = shutil.ignore_patterns("*.so", "target")
+    cargo = os.path.dirname(shutil.which("cargo"))
+    environment = os.environ | {"PATH": f"{python}/bin:{cargo}:{os.defpath}"}
 
     def shell(command, folder):
         return subprocess.check_output(command, shell=True, cwd=folder, env=environment, text=True)
 
-    for name, text in instructions("worker"):
+    for name, text in instructions("wheel") + instructions("worker"):
         if name == "COPY" and "--from" not in text:
             *sources, target = text.split()
             for source in sources:
-                copy = shutil.copytree if (PROJECT / source).is_dir() else shutil.copy
-                copy(PROJECT / source, build / target)
+                if (PROJECT / source).is_dir():
+                    shutil.copytree(PROJECT / source, build / target, True, built)
+                else:
+                    shutil.copy(PROJECT / source, build / target)
         elif name == "RUN":
             shell(text, build)
     shutil.rmtree(build)
@@ -90,5 +94,6 @@ def test_the_install_steps_give_a_working_seqbeam_with_only_pinned_versions(tmp_
     job = "--input=in --schema=in/schema.yaml --output=out --statistics=true"
     shell(f"python launcher.py {job} && seqbeam verify --output=out", tmp_path)
     assert manifest(output)["records"]["written"] > 0
+    assert manifest(output)["decoder"] == "compiled"
     assert (output / "_report.html").exists()
     shutil.rmtree(python)  # Gigabytes, which pytest would keep.

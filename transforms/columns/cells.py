@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from seqbeam.schemas.arrow import column_type, value_type
 from seqbeam.schemas.model import Column, Feature
 
+_VALUES_FOR_A_SLICE = 100  # Filtering so many takes as long as making one.
+
 
 def splits_of(counts: np.ndarray) -> np.ndarray:
     splits = np.zeros(len(counts) + 1, np.int64)
@@ -45,6 +47,9 @@ class Cells:
 
     def keep(self, records: np.ndarray) -> "Cells":
         """Only the records where the mask is true."""
+        edges = np.flatnonzero(np.diff(records, prepend=False, append=False))
+        if len(edges) * _VALUES_FOR_A_SLICE < len(self.values):
+            return self._runs(edges, records)
         cells = records if self.steps is None else np.repeat(records, self.steps)
         return Cells(
             self.values.filter(pa.array(np.repeat(cells, self.counts))),
@@ -52,12 +57,29 @@ class Cells:
             None if self.steps is None else self.steps[records],
         )
 
+    def _runs(self, edges: np.ndarray, records: np.ndarray) -> "Cells":
+        """As `keep`, by copying whole runs, which start and stop at `edges`."""
+        cells = edges if self.steps is None else splits_of(self.steps)[edges]
+        values = self._values_before(cells).reshape(-1, 2).tolist()
+        pieces = [self.values.slice(start, stop - start) for start, stop in values]
+        counts = [self.counts[start:stop] for start, stop in cells.reshape(-1, 2).tolist()]
+        return Cells(
+            pa.concat_arrays(pieces or [self.values[:0]]),
+            np.concatenate(counts or [self.counts[:0]]),
+            None if self.steps is None else self.steps[records],
+        )
+
+    def _values_before(self, cells: np.ndarray) -> np.ndarray:
+        """For ascending cells. Several times faster than all the splits."""
+        bounds, places = np.unique([0, *cells, len(self.counts)], return_inverse=True)
+        return splits_of(np.add.reduceat(self.counts, bounds[:-1]))[places[1:-1]]
+
 
 def to_column(cells: Cells, column: Column) -> pa.Array:
     """The typed, nested array of cells that have passed the rules, with their gaps filled."""
     feature = column.feature
     cells = replace(cells, values=_as_declared(cells.values, feature))
-    has_gaps = not feature.is_ragged and not cells.counts.all()
+    has_gaps = not feature.is_ragged and len(cells.values) < len(cells.counts) * feature.fixed_size
     if has_gaps and feature.default is not None:
         cells, has_gaps = _with_defaults(cells, feature), False
     array = cells.values
@@ -67,7 +89,9 @@ def to_column(cells: Cells, column: Column) -> pa.Array:
     gaps = pa.array(cells.counts == 0) if has_gaps else None
     if feature.shape:
         row_size = feature.fixed_size // (feature.shape[0] or 1)
-        array = _nest(array, splits_of(cells.counts) // row_size, gaps)
+        array = _nest(
+            array, splits_of(cells.counts // row_size if row_size > 1 else cells.counts), gaps
+        )
     elif has_gaps:
         array = array.take(pa.array(np.cumsum(cells.counts) - 1, mask=cells.counts == 0))
     return array if cells.steps is None else _nest(array, splits_of(cells.steps))

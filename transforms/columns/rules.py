@@ -229,6 +229,8 @@ class ColumnCheck:
 
 
 def is_utf8(values: pa.Array) -> bool:
+    if np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80:
+        return True  # Many times faster than a look at each value.
     try:
         values.view(pa.string()).validate(full=True)
     except pa.ArrowInvalid:

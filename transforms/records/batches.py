@@ -16,8 +16,9 @@ from seqbeam.transforms.records.compression import (
     compression_of,
     open_stream,
 )
+from seqbeam.transforms.records.frames import Frames, payloads_of
 from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES, OVERHEAD
-from seqbeam.transforms.records.reader import NO_STOP, Fault, FrameReader, Frames
+from seqbeam.transforms.records.reader import NO_STOP, Fault, FrameReader
 from seqbeam.transforms.records.shards import Shard, StorageOf
 from seqbeam.transforms.records.units import Range, Unit
 from seqbeam.transforms.records.window import CHUNK_BYTES, Window
@@ -51,7 +52,7 @@ class Batch:
     @property
     def weight(self) -> int:
         """About the bytes that it holds."""
-        return _weight(self.payloads) + sum(_weight(fault) for _, fault in self.faults)
+        return int(self.frame_sizes.sum()) + sum(_weight(fault) for _, fault in self.faults)
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
         """These records, and all the faults."""
@@ -67,10 +68,8 @@ class Batch:
         return replace(self.take(rows), faults=faults)
 
 
-def _weight(item: pa.Array | Fault) -> int:
-    if isinstance(item, Fault):
-        return len(item.data) + _FAULT_WEIGHT
-    return item.total_values_length + OVERHEAD * len(item)
+def _weight(item: Frames | Fault) -> int:
+    return len(item.data) + _FAULT_WEIGHT if isinstance(item, Fault) else item.size
 
 
 def _joined(items: list[tuple[int, Frames | Fault]]) -> Batch:
@@ -78,11 +77,10 @@ def _joined(items: list[tuple[int, Frames | Fault]]) -> Batch:
     runs = [(index, item) for index, item in items if isinstance(item, Frames)]
     faults = [(index, item) for index, item in items if isinstance(item, Fault)]
     items.clear()
-    arrays = [run.payloads for _, run in runs] or [pa.array([], pa.large_binary())]
     return Batch(
-        arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays),
+        payloads_of([run for _, run in runs]),
         np.concatenate([_NONE, *(run.offsets for _, run in runs)]),
-        np.concatenate([_NONE, *(np.full(len(run.offsets), index) for index, run in runs)]),
+        np.concatenate([_NONE, *(np.full(len(run), index) for index, run in runs)]),
         faults,
     )
 
@@ -119,8 +117,8 @@ class UnitReader:
             for item in self._read(part, self._unit.true_start if index == 0 else None):
                 for piece in _pieces(item, limit.records):
                     items.append((index, piece))
-                    weight += _weight(piece if isinstance(piece, Fault) else piece.payloads)
-                    records += 0 if isinstance(piece, Fault) else len(piece.offsets)
+                    weight += _weight(piece)
+                    records += 0 if isinstance(piece, Fault) else len(piece)
                     if weight >= limit.bytes or records >= limit.records:
                         yield _joined(items)
                         weight = records = 0
@@ -157,11 +155,12 @@ def whole(shard: Shard) -> Unit:
 
 
 def _pieces(item: Frames | Fault, most: int) -> Iterator[Frames | Fault]:
-    if isinstance(item, Fault) or len(item.payloads) <= most:
+    if isinstance(item, Fault):
         yield item
         return
-    for first in range(0, len(item.payloads), most):
-        yield Frames(item.offsets[first : first + most], item.payloads[first : first + most])
+    if 2 * item.size < len(item.buffer):  # Or a batch could hold a whole window for each record.
+        item = item.detached()
+    yield from (item[first : first + most] for first in range(0, len(item), most))
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ from typing import Literal
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 
 from seqbeam.transforms.records import framing
 from seqbeam.transforms.records.foreign import describe_foreign
+from seqbeam.transforms.records.frames import Frames
 from seqbeam.transforms.records.framing import FOOTER_BYTES, HEADER_BYTES, OVERHEAD
 from seqbeam.transforms.records.window import CHUNK_BYTES, Window
 
@@ -24,14 +24,6 @@ NO_STOP = 2**63 - 1
 _TRUSTED_LENGTH = 16 << 20
 _FIRST_SEARCH_BYTES = 1 << 11
 _CORRUPT = "the payload fails its checksum. Restore the file from a good copy"
-
-
-@dataclass(frozen=True)
-class Frames:
-    """Records whose checksums both hold, with the offset of each one's frame."""
-
-    offsets: np.ndarray
-    payloads: pa.Array  # Of large binary.
 
 
 @dataclass(frozen=True)
@@ -94,22 +86,21 @@ class FrameReader:
         if not len(ends):
             return
         starts = np.concatenate([[index], ends[:-1]])
-        payloads = _gathered(buffer, starts + HEADER_BYTES, ends - FOOTER_BYTES)
-        offsets, sizes = starts + base, ends - starts
+        frames = Frames(starts + base, buffer, starts + HEADER_BYTES, ends - FOOTER_BYTES)
         self.position = int(ends[-1]) + base
         if sound.all():
-            yield Frames(offsets, payloads)
+            yield frames
             return
         if not sound[-1]:  # Corrupt, or the start of a span: that depends on what follows.
-            self.position = int(offsets[-1])
+            self.position = int(frames.offsets[-1])
         first = 0
-        for bad in [*np.flatnonzero(~sound).tolist(), len(payloads)]:
+        for bad in [*np.flatnonzero(~sound).tolist(), len(frames)]:
             if first < bad:
-                yield Frames(offsets[first:bad], payloads[first:bad])
-            if bad < len(payloads) - 1:
-                yield Fault(
-                    int(offsets[bad]), int(sizes[bad]), "corrupt", _CORRUPT, payloads[bad].as_py()
-                )
+                yield frames[first:bad]
+            if bad < len(frames) - 1:
+                payload = buffer[frames.starts[bad] : frames.ends[bad]]
+                offset = int(frames.offsets[bad])
+                yield Fault(offset, len(payload) + OVERHEAD, "corrupt", _CORRUPT, payload)
             first = bad + 1
 
     def _read_one(self) -> Frames | Fault | None:
@@ -146,7 +137,7 @@ class FrameReader:
                 "Raise --max_record_bytes"
             )
             return Fault(offset, size, "too_large", message, payload)
-        return Frames(np.array([offset]), _binary(payload, np.array([0, length])))
+        return Frames(np.array([offset]), payload, np.array([0]), np.array([length]))
 
     def _check_payload(self, offset: int, length: int) -> tuple[str, bool]:
         """`sound`, `unsound` or `cut`; and whether a header or the end of the file follows."""
@@ -187,14 +178,3 @@ class FrameReader:
 
     def _tells_of_stream_fault(self, fault: Fault) -> bool:
         return fault.reason == "damaged" and not self._window.peek(self.position, 1)
-
-
-def _gathered(buffer: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
-    """Those stretches of the buffer, which are every other value of an array over all of it."""
-    bounds = np.stack([starts, ends], axis=1).ravel()
-    return _binary(buffer, bounds).take(np.arange(0, len(bounds), 2))
-
-
-def _binary(buffer: bytes, bounds: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(buffer)]
-    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)

@@ -2,7 +2,7 @@
 //!
 //! Arrays cross as NumPy arrays with no copy, and all work is done without the GIL.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use seqbeam_wire::{self as wire, Column, Key, Kind, UnknownNames, Unreadable, Values};
@@ -159,6 +159,28 @@ fn walk_frames<'py>(
 }
 
 #[pyfunction]
+fn gather(
+    py: Python,
+    buffer: &[u8],
+    starts: Given<i64>,
+    ends: Given<i64>,
+    mut target: PyReadwriteArray1<u8>,
+) -> PyResult<()> {
+    let (starts, ends, mut target) = (starts.as_slice()?, ends.as_slice()?, target.as_slice_mut()?);
+    let copied = py.detach(move || {
+        starts.iter().zip(ends).try_for_each(|(&start, &end)| {
+            let stretch = buffer.get(start as usize..end as usize)?;
+            target
+                .split_off_mut(..stretch.len())?
+                .copy_from_slice(stretch);
+            Some(())
+        })
+    });
+    copied
+        .ok_or_else(|| PyValueError::new_err("a stretch does not lie in the buffer or the target"))
+}
+
+#[pyfunction]
 #[pyo3(signature = (data, crc = 0))]
 fn crc32c(data: Given<u8>, crc: u32) -> PyResult<u32> {
     let bytes = data.as_slice()?;
@@ -178,9 +200,9 @@ fn fingerprint64<'py>(data: Given<'py, u8>, offsets: Given<i64>) -> PyResult<Arr
 #[pymodule]
 mod _extension {
     #[pymodule_export]
-    use super::{ColumnReader, count_items, crc32c, fingerprint64, scan, walk_frames};
+    use super::{ColumnReader, count_items, crc32c, fingerprint64, gather, scan, walk_frames};
 
     /// Raised with each change that Python can see, so that a stale build is never used.
     #[pymodule_export]
-    const INTERFACE: u32 = 1;
+    const INTERFACE: u32 = 2;
 }

@@ -4,7 +4,7 @@
 
 use crate::fields::{Message, Result, delimited_tag};
 use crate::record::Entry;
-use crate::values::{Buffer, Kind, Values, make_room};
+use crate::values::{Buffer, Kind, Values, WINDOW, make_room};
 
 #[derive(Debug, PartialEq)]
 pub struct Column {
@@ -107,33 +107,38 @@ fn read_cells(
     let (first_step, mut conflict) = (counts.len(), None);
     while let Some(mut steps) = entry.next_piece()? {
         loop {
-            let mut cell = Cell::at_end_of(values);
-            if let Some(content) = take_usual_step(&mut steps, values.kind()) {
-                values.add_delimited(content)?;
-            } else if let Some(step) = steps.next_nested(1)? {
-                cell.merge(step, values)?;
-                let step = counts.len() - first_step;
-                conflict = conflict.or(cell.conflict().map(|kind| (step, kind)));
-            } else {
-                break;
+            while let Some(count) = read_short_step(&mut steps, values) {
+                counts.push(count as i64);
             }
+            let Some(step) = steps.next_nested(1)? else {
+                break;
+            };
+            let mut cell = Cell::at_end_of(values);
+            cell.merge(step, values)?;
+            let step = counts.len() - first_step;
+            conflict = conflict.or(cell.conflict().map(|kind| (step, kind)));
             counts.push((values.count() - cell.start) as i64);
         }
     }
     Ok(conflict)
 }
 
-/// A short cut for a short step as every library writes it: three fields, each filling the last.
+/// A short cut for a small step as every library writes it: three fields, each filling the last.
+///
+/// Returns its number of values, or else leaves it unread.
 #[inline(always)]
-fn take_usual_step<'a>(steps: &mut Message<'a>, kind: Kind) -> Option<&'a [u8]> {
+fn read_short_step(steps: &mut Message, values: &mut impl Buffer) -> Option<usize> {
     let (header, rest) = steps.bytes.split_first_chunk::<6>()?;
-    let (field, list, size) = (delimited_tag(1), delimited_tag(kind as u8), header[5]);
-    if size >= 0x80 - 4 || *header != [field, size + 4, list, size + 2, field, size] {
-        return None;
-    }
-    let (content, rest) = rest.split_at_checked(size.into())?;
-    steps.bytes = rest;
-    Some(content)
+    let (window, size) = (rest.first_chunk()?, header[5]);
+    let (field, list) = (delimited_tag(1), delimited_tag(values.kind() as u8));
+    let start = values.count();
+    let is_read = usize::from(size) <= WINDOW
+        && header[..5] == [field, size + 4, list, size + 2, field]
+        && values.add_short(window, size.into());
+    is_read.then(|| {
+        steps.bytes = &rest[size.into()..];
+        values.count() - start
+    })
 }
 
 /// The `oneof` of a `Feature`: a list of the same kind adds to it, and one of another replaces it.

@@ -75,6 +75,14 @@ pub struct Strings {
     pub data: Vec<u8>,
 }
 
+impl Strings {
+    #[inline(always)]
+    fn end_value(&mut self) {
+        let end = i32::try_from(self.data.len()).expect("a batch holds less than 2 GiB");
+        self.offsets.push(end);
+    }
+}
+
 impl Values {
     pub(crate) fn new(kind: Kind) -> Self {
         match kind {
@@ -96,6 +104,8 @@ impl Values {
     }
 }
 
+pub(crate) const WINDOW: usize = 16;
+
 /// Where the values of one kind go.
 pub(crate) trait Buffer {
     fn kind(&self) -> Kind;
@@ -104,6 +114,9 @@ pub(crate) trait Buffer {
     fn make_room(&mut self, times: f64);
     /// Adds one string, or one chunk of packed numbers.
     fn add_delimited(&mut self, bytes: &[u8]) -> Result<()>;
+    /// As `add_delimited` on the first `size` bytes, where that can be done with no branch that
+    /// depends on the size, which the processor would often guess wrong. Returns whether it was.
+    fn add_short(&mut self, window: &[u8; WINDOW], size: usize) -> bool;
     /// Adds a number that is not packed, if it has this kind's wire type.
     fn add_unpacked(&mut self, value: Value);
 
@@ -147,9 +160,17 @@ impl Buffer for Strings {
     #[inline(always)]
     fn add_delimited(&mut self, bytes: &[u8]) -> Result<()> {
         self.data.extend_from_slice(bytes);
-        let end = i32::try_from(self.data.len()).expect("a batch holds less than 2 GiB");
-        self.offsets.push(end);
+        self.end_value();
         Ok(())
+    }
+
+    #[inline(always)]
+    fn add_short(&mut self, window: &[u8; WINDOW], size: usize) -> bool {
+        let end = self.data.len() + size;
+        self.data.extend_from_slice(window);
+        self.data.truncate(end);
+        self.end_value();
+        true
     }
 
     fn add_unpacked(&mut self, _: Value) {}
@@ -174,11 +195,16 @@ impl Buffer for Vec<f32> {
 
     #[inline(always)]
     fn add_delimited(&mut self, bytes: &[u8]) -> Result<()> {
-        match floats(bytes)? {
-            [only] => self.push(f32::from_le_bytes(*only)),
-            all => self.extend(all.iter().copied().map(f32::from_le_bytes)),
-        }
+        self.extend(floats(bytes)?.iter().copied().map(f32::from_le_bytes));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn add_short(&mut self, &[a, b, c, d, ..]: &[u8; WINDOW], size: usize) -> bool {
+        if size == 4 {
+            self.push(f32::from_le_bytes([a, b, c, d]));
+        }
+        size == 4
     }
 
     fn add_unpacked(&mut self, value: Value) {
@@ -213,9 +239,44 @@ impl Buffer for Vec<i64> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn add_short(&mut self, window: &[u8; WINDOW], size: usize) -> bool {
+        const CONTINUES: u128 = u128::from_le_bytes([0x80; WINDOW]);
+        let own = LOW_BYTES[size];
+        let content = u128::from_le_bytes(*window) & own;
+        if (1..=8).contains(&size) && content & CONTINUES == own >> 8 & CONTINUES {
+            self.push(only_varint(content as u64));
+        } else if content & CONTINUES == 0 {
+            let end = self.len() + size;
+            self.extend_from_slice(&window.map(i64::from));
+            self.truncate(end);
+        } else {
+            return false;
+        }
+        true
+    }
+
     fn add_unpacked(&mut self, value: Value) {
         if let Value::Varint(number) = value {
             self.push(number as i64);
         }
     }
+}
+
+/// A mask for each number of bytes.
+const LOW_BYTES: [u128; WINDOW + 1] = {
+    let (mut masks, mut size) = ([0; WINDOW + 1], 1);
+    while size <= WINDOW {
+        masks[size] = masks[size - 1] << 8 | 0xff;
+        size += 1;
+    }
+    masks
+};
+
+/// Closes the gaps between groups of seven bits: in pairs, in fours, and then in all eight.
+#[inline(always)]
+fn only_varint(bytes: u64) -> i64 {
+    let pairs = bytes & 0x007f_007f_007f_007f | (bytes & 0x7f00_7f00_7f00_7f00) >> 1;
+    let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    (fours & 0x0fff_ffff | (fours & 0x0fff_ffff_0000_0000) >> 4) as i64
 }

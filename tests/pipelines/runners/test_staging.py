@@ -1,3 +1,4 @@
+import platform
 import subprocess
 import sys
 import zipfile
@@ -8,6 +9,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 
 from seqbeam.pipelines.runners.staging import ship_code
+from tests.decoders import needs_extension
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -32,7 +34,9 @@ def test_pip_installs_every_source_file_and_the_requirements(installed):
         packages = [root / "seqbeam" / name for name in ("pipelines", "schemas", "transforms", "")]
         files = [path for package in packages for path in package.rglob("[!.]*.*")]
         return {
-            path.relative_to(root): path.read_bytes() for path in files if path.suffix != ".pyc"
+            path.relative_to(root): path.read_bytes()
+            for path in files
+            if path.suffix not in (".pyc", ".so")
         }
 
     assert sources(installed) == sources(ROOT)
@@ -61,3 +65,32 @@ def test_the_users_packages_come_after_ours_and_their_own_seqbeam_replaces_it():
 
 def test_nothing_is_shipped_to_workers_in_this_process():
     assert shipped("--environment_type=LOOPBACK") is None
+
+
+@needs_extension
+def test_a_worker_like_the_launcher_loads_the_shipped_extension(installed):
+    script = "from seqbeam.transforms import compiled; print(compiled.extension.__file__)"
+    used = subprocess.check_output([sys.executable, "-c", script], cwd=installed, text=True)
+    assert Path(used.strip()).is_relative_to(installed)
+    assert platform.machine() in Path(used).name
+
+
+@needs_extension
+@pytest.mark.parametrize(
+    ("system", "machine", "flags", "is_shipped"),
+    [
+        ("linux", "x86_64", ["--runner=DataflowRunner"], True),
+        ("linux", "x86_64", ["--runner=DataflowRunner", "--machine_type=t2a-standard-4"], False),
+        ("linux", "aarch64", ["--runner=DataflowRunner"], False),
+        ("darwin", "x86_64", ["--runner=DataflowRunner"], False),
+        ("darwin", "arm64", ["--runner=FlinkRunner", "--environment_type=DOCKER"], False),
+        ("darwin", "arm64", ["--runner=FlinkRunner", "--environment_type=PROCESS"], True),
+    ],
+)
+def test_no_binary_goes_to_workers_of_another_platform(
+    monkeypatch, system, machine, flags, is_shipped
+):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(sys, "platform", system)
+    names = zipfile.ZipFile(*shipped(*flags)).namelist()
+    assert sum(name.endswith(".so") for name in names) == is_shipped
