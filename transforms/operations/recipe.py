@@ -3,9 +3,9 @@
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.storage.protocol import Storage
 from seqbeam.transforms.storage.schema_files import load_schema
 from seqbeam.transforms.storage.schemes import storage_for
+
+if TYPE_CHECKING:
+    from seqbeam.transforms.tensors.layouts import Layouts
 
 RecordsOrRows: TypeAlias = Iterable[bytes] | Iterable[Mapping[str, Any]] | pa.RecordBatch | pa.Table
 
@@ -90,6 +93,23 @@ class Recipe:
             names = pa.array(program.split.names)
             batches = [r.rows.append_column(SPLIT, names.take(r.shares)) for r in results]
         return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+    def as_tensorflow(
+        self, *, columns: Sequence[str] | None = None, layout: "Layouts" = None
+    ) -> Any:
+        """`apply(training=False)` as a `tf.Module`, from serialized records to a dict of tensors.
+
+        `columns` and `layout` are as `Loader`'s. It is made of standard ops, so its SavedModel
+        needs no seqbeam. A record that `apply` would reject fails the call.
+        """
+        from seqbeam.transforms.tensors.serving import ServingModule
+
+        if self._stored.map:
+            raise UsageError(
+                f"this recipe was fitted on what {self._stored.map} gave, and a graph cannot run "
+                "that function. Serve with `apply`, or put operations in the function's place."
+            )
+        return ServingModule(self.input_schema, self._serving, columns, layout)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, (self._stored,)

@@ -54,7 +54,7 @@ class RaggedOutput:
 class PaddedOutput:
     def __init__(self, column: Column, layout: Padded) -> None:
         self.name, self._rank = column.name, ragged_rank(column)
-        self._column, self._layout = column, layout
+        self._column, self.layout = column, layout
         if len(as_tuple(layout.length)) > self._rank:
             raise UsageError(
                 f"{self.name!r} has {self._rank} ragged axes, too few for {layout}. "
@@ -63,7 +63,7 @@ class PaddedOutput:
         self.filler = _filler(column, layout.value)
 
     def specs(self, rows: int | None) -> list[Spec]:
-        axes = (rows, *fixed_lengths(self._layout, self._rank))
+        axes = (rows, *fixed_lengths(self.layout, self._rank))
         lengths = [
             Spec(f"{self.name}.lengths", "int64", axes[:1]),
             Spec(f"{self.name}.step_lengths", "int64", axes[:2]),
@@ -75,7 +75,7 @@ class PaddedOutput:
         flat = flats[self.name]
         value_bytes = _POINTER_BYTES if is_text(self._column) else flat.values.itemsize
         item_bytes = value_bytes * self._column.feature.fixed_size
-        placement = place(self.name, flat.row_splits, self._layout, item_bytes)
+        placement = place(self.name, flat.row_splits, self.layout, item_bytes)
         present = [] if flat.present is None else [placement.pad(flat.present, False)]
         is_coded = is_text(self._column) and flat.values.dtype != object
         filler = FILLER_CODE if is_coded else self.filler

@@ -29,7 +29,7 @@ def to_tensorflow(
     view = view_of(batch.schema.names, schema, columns, layout)
     arrays = view.arrays(view.flatten(batch), 0, len(batch))
     tensors = {spec.name: tf.constant(arrays[spec.name], spec.dtype) for spec in view.specs(None)}
-    return _composed(view, tensors, len(batch))
+    return composed(view, tensors, len(batch))
 
 
 def dataset_of(
@@ -102,14 +102,14 @@ def _batches(block: Sequence[Any], packer: BlockPacker, rows: int | None) -> Any
                 tensor = tf.gather(words_of[spec.name], tensor)
             tensor.set_shape(spec.shape)
             tensors[spec.name] = tensor
-        return _composed(packer.view, tensors, rows)
+        return composed(packer.view, tensors, rows)
 
     return tf.data.Dataset.from_tensor_slices(table).map(
         tf.autograph.experimental.do_not_convert(cut)
     )
 
 
-def _composed(view: View, tensors: dict[str, Any], rows: int | None) -> dict[str, Any]:
+def composed(view: View, tensors: dict[str, Any], rows: int | None) -> dict[str, Any]:
     import tensorflow as tf
 
     tensors = dict(tensors)

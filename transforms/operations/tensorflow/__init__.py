@@ -1,0 +1,1 @@
+"""The serving form of a recipe, from serialized records on, in standard TensorFlow ops."""
