@@ -46,8 +46,12 @@ class Batcher:
         bucket = {self.bucket_by.name: self.bucket_by} if self.bucket_by else {}
         return list((self.view.sources | bucket).values())
 
+    @property
+    def keeps_order(self) -> bool:
+        return not self.shuffle and not self.bucket_by
+
     def window_batches(self, row_bytes: int) -> int:
-        if not self.shuffle and not self.bucket_by:
+        if self.keeps_order:
             return self.chunk_batches(row_bytes)
         return max(
             1, -(-(self.buffer_rows or buffers.BUFFER_BYTES // row_bytes) // self.batch_size)
@@ -59,7 +63,7 @@ class Batcher:
     def fill(self, lanes: Sequence[Lane], window: Window) -> Iterator[Filled]:
         """The window's rows, as one buffer unless they are too large for one."""
         ceiling: float = buffers.BUFFER_BYTES
-        if self.shuffle or self.bucket_by:
+        if not self.keeps_order:
             ceiling = math.inf if self.buffer_rows else buffers.WINDOW_CEILING
         seed, skipped = window.seed, window.first_batch
         groups = buffers.split_window(lanes, window.lane_rows, self.batch_size, ceiling)

@@ -56,9 +56,6 @@ class Lane:
             count, total, index = count + len(ends), int(ends[-1]), index + 1
         return count, total
 
-    def has_ended(self) -> bool:
-        return not self.look(1, 0)[0]
-
     def take(self, rows: int) -> list[Weighed]:
         """Of those that were looked at."""
         return _split_off(self._held, rows)
@@ -137,6 +134,8 @@ def _counts_if_within(
     """Reads the lanes side by side, and no further than it takes to know."""
 
     def look(limit: float) -> list[tuple[int, int]]:
+        if len(lanes) == 1:
+            return [lanes[0].look(counts[0], limit)]
         shares = zip(lanes, counts, strict=True)
         return in_threads(lambda share: share[0].look(share[1], limit), shares)
 

@@ -10,7 +10,7 @@ import numpy as np
 from seqbeam.transforms.parsing.parser import Parsed, Parser
 from seqbeam.transforms.parsing.reading import parse_batches
 from seqbeam.transforms.parsing.rejects import Rejected
-from seqbeam.transforms.records.batches import UnitReader, whole
+from seqbeam.transforms.records.batches import Batch, BatchLimit, UnitReader, whole
 from seqbeam.transforms.records.shards import Shard
 from seqbeam.transforms.storage.schemes import storage_for
 from seqbeam.transforms.tensors.batching import ahead
@@ -24,19 +24,14 @@ class _Share(NamedTuple):
     first: int = 0
     stride: int = 1
 
-    def parsed(self, parser: Parser) -> Iterator[tuple[Parsed, list[Rejected]]]:
-        batches = UnitReader(whole(self.shard), storage_for, limit=parser.batch_limit)
+    def batches(self, limit: BatchLimit) -> Iterator[Batch]:
         position = 0
-        for piece in parse_batches(batches, [self.shard.path], parser):
-            parsed, offsets = piece.parsed, piece.batch.offsets
-            rejects = [reject for _, reject in piece.rejected]
+        for batch in UnitReader(whole(self.shard), storage_for, limit=limit):
+            own = np.arange((self.first - position) % self.stride, len(batch.offsets), self.stride)
+            position += len(batch.offsets)
             if self.stride > 1:
-                is_own = (position + np.arange(len(offsets))) % self.stride == self.first
-                parsed = replace(parsed, batch=parsed.batch.filter(is_own[parsed.accepted]))
-                owned = dict(zip(offsets.tolist(), is_own, strict=True))
-                rejects = [row for row in rejects if owned.get(row.offset, not self.first)]
-            position += len(offsets)
-            yield parsed, rejects
+                batch = replace(batch.take(own), faults=[] if self.first else batch.faults)
+            yield batch
 
 
 @dataclass(frozen=True)
@@ -75,4 +70,5 @@ def _dealt(shares: Sequence[_Share], taker: int, takers: int) -> list[_Share]:
 
 def _parsed(shares: Sequence[_Share], parser: Parser) -> Iterator[tuple[Parsed, list[Rejected]]]:
     for share in shares:
-        yield from share.parsed(parser)
+        for piece in parse_batches(share.batches(parser.batch_limit), [share.shard.path], parser):
+            yield piece.parsed, [reject for _, reject in piece.rejected]

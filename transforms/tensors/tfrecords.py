@@ -17,7 +17,14 @@ from seqbeam.transforms.parsing.rejects import Rejected
 from seqbeam.transforms.records.shards import match_shards
 from seqbeam.transforms.storage.schema_files import load_schema
 from seqbeam.transforms.storage.schemes import storage_for
-from seqbeam.transforms.tensors.batching import Batcher, Chunk, Filled, bucket_column, check_options
+from seqbeam.transforms.tensors.batching import (
+    CHUNK_BYTES,
+    Batcher,
+    Chunk,
+    Filled,
+    bucket_column,
+    check_options,
+)
 from seqbeam.transforms.tensors.buffers import Lane
 from seqbeam.transforms.tensors.epochs import Window
 from seqbeam.transforms.tensors.layouts import Layouts, as_tuple, check_count
@@ -25,6 +32,8 @@ from seqbeam.transforms.tensors.shares import ShardSource
 from seqbeam.transforms.tensors.view import Arrays, View
 
 Path = str | os.PathLike[str]
+
+_SAMPLE_ROWS = 1024
 
 
 class TFRecordLoader:
@@ -120,13 +129,16 @@ class TFRecordLoader:
         if (first := next(pieces, None)) is None:
             return
         row_bytes = 1 + (first.batch.nbytes + first.growth_bytes) // len(first.batch)
-        rows = batcher.window_batches(row_bytes) * batcher.batch_size
         names = [column.name for column in batcher.columns]
         batches = (parsed.batch.select(names) for parsed in itertools.chain([first], pieces))
         lane, share = Lane(batches, batcher.columns), self._source.rank * readers + reader
         for number in itertools.count(1):
-            if lane.has_ended():
+            count, size = lane.look(_SAMPLE_ROWS, CHUNK_BYTES)
+            if not count:
                 return
+            if batcher.keeps_order:  # Then any size of window gives the same batches.
+                row_bytes = 1 + size // count
+            rows = batcher.window_batches(row_bytes) * batcher.batch_size
             yield from batcher.fill([lane], Window([rows], (self._seed, epoch, number, share), 0))
 
 

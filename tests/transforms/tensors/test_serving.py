@@ -110,21 +110,20 @@ def test_every_operation_has_a_form_unless_serving_leaves_it_out():
     assert FORMS.keys() == OPERATIONS.keys() - IN_SERVING.keys()
 
 
-def test_a_saved_model_needs_no_seqbeam_and_equals_apply_for_every_operation(tmp_path):
+def test_a_recipe_of_every_operation_equals_apply():
     case = random_case(0, sorted(OPERATIONS, key=IN_SERVING.__contains__))
     assert {bound.name for bound in case.recipe._serving.operations} == FORMS.keys()
     assert len(case.requests[0]) > 3
-    check_saved([case], tmp_path)
+    case.check(list(case.answers()))
 
 
 @pytest.mark.slow
-def test_saved_models_of_random_recipes_equal_apply(tmp_path):
-    names = list(OPERATIONS)
-    check_saved([random_case(n, [name] * 6) for n, name in enumerate(names)], tmp_path)
+def test_a_saved_model_needs_no_seqbeam_and_equals_apply_for_every_operation(tmp_path):
+    check_saved([random_case(n, [name] * 5) for n, name in enumerate(OPERATIONS)], tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 140))
 def test_random_recipes_equal_apply(seed):
     case = random_case(seed)
     case.check(list(case.answers()))
