@@ -11,14 +11,19 @@ import warnings
 from collections.abc import Iterator
 
 _LIBRARIES = ("absl", "apache_beam", "botocore", "google", "grpc", "tensorflow", "urllib3")
+# Other runners need some. Beam gives up on all its cloud connectors at the first of these.
+_CLOUD_MODULES = [
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apache_beam.io.aws.s3filesystem",
+]
 _unused_modules: list[str] = []
 
 
 def own_process(is_local: bool) -> None:
     """Halves the time that the large libraries take to import."""
     gc.set_threshold(100_000)  # They make millions of lasting objects, which it would walk.
-    # Beam gives up on all its cloud connectors at the first, and other runners need some.
-    _unused_modules[:] = ["keras", "bson", *["apache_beam.io.gcp.bigquery"] * is_local]
+    _unused_modules[:] = ["keras", "bson", *_CLOUD_MODULES * is_local]
     logging.getLogger("apache_beam.io.mongodbio").disabled = True  # It would miss bson aloud.
 
 
