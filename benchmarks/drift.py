@@ -5,8 +5,7 @@ python -m benchmarks.drift [--pairs 100] [--records 20000]
 
 import argparse
 import json
-from collections import Counter
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,7 @@ from seqbeam.schemas.model import Feature, Schema
 from seqbeam.transforms.columns.cells import splits_of
 from seqbeam.transforms.statistics.coarse import coarse_profile
 from seqbeam.transforms.statistics.collector import Collector
-from seqbeam.transforms.statistics.drift import drifts
+from seqbeam.transforms.statistics.drift import Drift, drifts
 from seqbeam.transforms.statistics.figures import figures_of
 from seqbeam.transforms.statistics.profile import Profile, profile_of
 
@@ -146,29 +145,38 @@ def _category_counts(new: pa.Array, baseline: pa.Array, records: int) -> list[np
     return [np.append(side[is_judged], side[~is_judged].sum()) for side in shares]
 
 
-def study(pairs: int, records: int, profile: Callable[[Collector], Profile]) -> dict[str, object]:
-    alarms, caught, highest, error = 0, Counter[str](), 0.0, 0.0
+@dataclass
+class Findings:
+    false_alarms: int = 0
+    highest_with_no_change: float = 0.0
+    changes_caught: int = 0
+    furthest_from_scipy: float = 0.0
+
+    def add(self, found: dict[str, Drift], exact: dict[str, float], change: str | None) -> None:
+        errors = (abs(drift.score - exact[name]) for name, drift in found.items())
+        self.furthest_from_scipy = round(max(self.furthest_from_scipy, *errors), 5)
+        if change is None:
+            worst = max(drift.score for drift in found.values())
+            self.false_alarms += worst > BUDGET
+            self.highest_with_no_change = max(self.highest_with_no_change, worst)
+        else:
+            name, measure = CHANGES[change]
+            self.changes_caught += found[name].score > BUDGET and found[name].measure == measure
+
+
+def study(pairs: int, records: int) -> tuple[Findings, Findings]:
+    """From `_profile.json`, and from `_statistics.json` alone. Each pair also has one change."""
+    findings = {stored_profile: Findings(), profile_from_figures: Findings()}
     for pair in range(pairs):
         baseline = visits(2 * pair, records)
-        before = profile(collected(baseline, units=1 + pair % 7))
+        before = collected(baseline, units=1 + pair % 7)
         for change in (None, list(CHANGES)[pair % len(CHANGES)]):
             new = visits(2 * pair + 1, records, change)
-            found = drifts(profile(collected(new, units=1 + pair % 3)), before)
-            for name, drift in found.items():
-                error = max(error, abs(drift.score - exact_score(new[name], baseline[name])))
-            if change is None:
-                worst = max(drift.score for drift in found.values())
-                alarms, highest = alarms + (worst > BUDGET), max(highest, worst)
-            else:
-                name, measure = CHANGES[change]
-                caught[change] += found[name].score > BUDGET and found[name].measure == measure
-    return {
-        "false alarms": alarms,
-        "highest score with no change": highest,
-        "changes caught": caught.total(),
-        "missed": [name for name in caught if caught[name] < pairs // len(CHANGES)],
-        "furthest from SciPy": round(error, 5),
-    }
+            now = collected(new, units=1 + pair % 3)
+            exact = {name: exact_score(new[name], baseline[name]) for name in new.schema.names}
+            for profile, found in findings.items():
+                found.add(drifts(profile(now), profile(before)), exact, change)
+    return findings[stored_profile], findings[profile_from_figures]
 
 
 if __name__ == "__main__":
@@ -176,5 +184,5 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", type=int, default=100)
     parser.add_argument("--records", type=int, default=20_000)
     flags = parser.parse_args()
-    print("_profile.json", study(flags.pairs, flags.records, stored_profile))
-    print("_statistics.json alone", study(flags.pairs, flags.records, profile_from_figures))
+    full, coarse = study(flags.pairs, flags.records)
+    print(f"_profile.json: {full}\n_statistics.json alone: {coarse}")

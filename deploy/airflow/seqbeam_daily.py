@@ -1,4 +1,4 @@
-"""Parses each day's partition of TFRecords with seqbeam, then verifies the output.
+"""Parses each day's partition of TFRecords with seqbeam, checks it, and adds it to a table.
 
 The Variable `seqbeam_daily` says where the days are and how to run the job. A retry resumes the
 day's work, and a day that is already published is left as it is.
@@ -11,21 +11,26 @@ from datetime import UTC, date, datetime, timedelta
 from string import Formatter
 from typing import Any
 
-from airflow.sdk import (
-    DAG,
-    BaseOperator,
-    Context,
-    CronDataIntervalTimetable,
-    ObjectStoragePath,
-    Param,
-    Variable,
-    task,
+from airflow.sdk import DAG, BaseOperator, Context, ObjectStoragePath, Param, Variable, task
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
 )
-from airflow.sdk.exceptions import AirflowFailException
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+try:
+    from airflow.sdk import CronDataIntervalTimetable
+    from airflow.sdk.exceptions import AirflowFailException
+except ImportError:  # Airflow 3.1
+    from airflow.exceptions import AirflowFailException
+    from airflow.timetables.interval import CronDataIntervalTimetable
 
 DAG_ID = "seqbeam_daily"
-DATA_AT_FAULT = 3
+DATA_AT_FAULT = 3  # Over a budget, be it of rejects or of drift.
+IN_A_BASELINE = ("_manifest.json", "_statistics.json")
 
 
 class Settings(BaseModel):
@@ -37,6 +42,9 @@ class Settings(BaseModel):
     output: str
     schema_file: str  # Required: inferred anew each day, the columns would drift.
     ready_marker: str | None = None
+    table: str | None = None
+    baseline_days: NonNegativeInt = 0
+    max_drift: list[float | str] = []
     command: list[str] = ["seqbeam"]
     parse_flags: list[str] = []
     verify_flags: list[str] = []
@@ -56,23 +64,28 @@ class Settings(BaseModel):
             raise ValueError("must hold {day}, or days would share a folder")
         return path
 
+    @field_validator("max_drift")
+    @classmethod
+    def _has_a_baseline(cls, budgets: list[Any], others: ValidationInfo) -> list[Any]:
+        if budgets and not others.data.get("baseline_days"):
+            raise ValueError("needs baseline_days, or nothing would be checked")
+        return budgets
 
-def settings_for_the_day(context: Context) -> Settings:
+
+def read_settings() -> Settings:
     """Read when a task runs, so that parsing this file costs the scheduler no query."""
-    if context["params"]["day"]:
-        day = date.fromisoformat(context["params"]["day"])
-    elif start := context.get("data_interval_start"):
-        day = start.date()
-    else:
-        raise AirflowFailException('Give this run a day: --conf \'{"day": "2026-01-31"}\'.')
     try:
-        settings = Settings.model_validate_json(Variable.get(DAG_ID))
+        return Settings.model_validate_json(Variable.get(DAG_ID))
     except ValidationError as error:
         raise AirflowFailException(f"The Variable {DAG_ID} is wrong: {error}") from None
-    paths = settings.model_dump(include={"input", "output", "schema_file", "ready_marker"})
-    return settings.model_copy(
-        update={name: path.format(day=day) for name, path in paths.items() if path}
-    )
+
+
+def day_of(context: Context) -> date:
+    if context["params"]["day"]:
+        return date.fromisoformat(context["params"]["day"])
+    if start := context.get("data_interval_start"):
+        return start.date()
+    raise AirflowFailException('Give this run a day: --conf \'{"day": "2026-01-31"}\'.')
 
 
 class SeqbeamOperator(BaseOperator):
@@ -91,42 +104,60 @@ class SeqbeamOperator(BaseOperator):
         return printed
 
     def on_kill(self) -> None:
-        """A launcher left behind would share its folder with the retry."""
+        """A launcher left behind would go on beside the retry."""
         if self._process:
             self._process.send_signal(signal.SIGINT)
 
 
 class Parse(SeqbeamOperator):
     def execute(self, context: Context) -> Any:
-        settings = settings_for_the_day(context)
+        settings, day, params = read_settings(), day_of(context), context["params"]
         summary = self.run_seqbeam(
             [
                 *settings.command,
                 "parse",
-                f"--input={settings.input}",
-                f"--schema={settings.schema_file}",
-                f"--output={settings.output}",
+                f"--input={settings.input.format(day=day)}",
+                f"--schema={settings.schema_file.format(day=day)}",
+                f"--output={settings.output.format(day=day)}",
                 "--json",
                 "--min_records=1",
-                *(["--overwrite"] if context["params"]["overwrite"] else []),
+                *([f"--table={settings.table}"] if settings.table else []),
+                *(["--overwrite"] if params["overwrite"] else []),
+                *self.drift_flags(settings, day, params["accept_drift"]),
                 *settings.parse_flags,
             ]
         )
         self.log.info("Summary: %s", summary)
         return json.loads(summary)
 
+    def drift_flags(self, settings: Settings, day: date, accepts_drift: bool) -> list[str]:
+        """A day that was refused or never came must not hold up those after it."""
+        baseline = []
+        for days_ago in range(settings.baseline_days, 0, -1):
+            output = settings.output.format(day=day - timedelta(days_ago))
+            if all((ObjectStoragePath(output) / name).exists() for name in IN_A_BASELINE):
+                baseline.append(f"--baseline={output}")
+            else:
+                self.log.warning(
+                    "Not in the baseline, as it has no published statistics: %s", output
+                )
+        budgets = [] if accepts_drift or not baseline else settings.max_drift
+        statistics = ["--statistics"] if settings.baseline_days else []
+        return [*statistics, *baseline, *(f"--max_drift={budget}" for budget in budgets)]
+
 
 class Verify(SeqbeamOperator):
     def execute(self, context: Context) -> None:
-        settings = settings_for_the_day(context)
-        arguments = ["verify", f"--output={settings.output}", *settings.verify_flags]
+        settings = read_settings()
+        output = settings.output.format(day=day_of(context))
+        arguments = ["verify", f"--output={output}", *settings.verify_flags]
         self.log.info("%s", self.run_seqbeam([*settings.command, *arguments]))
 
 
 @task.sensor(mode="reschedule", poke_interval=600, timeout=24 * 3600)
 def wait_for_partition(**context: Any) -> bool:
-    marker = settings_for_the_day(context).ready_marker
-    return marker is None or ObjectStoragePath(marker).exists()
+    marker, day = read_settings().ready_marker, day_of(context)
+    return marker is None or ObjectStoragePath(marker.format(day=day)).exists()
 
 
 with DAG(
@@ -139,6 +170,9 @@ with DAG(
     params={
         "day": Param(None, type=["null", "string"], format="date", description="Another day."),
         "overwrite": Param(False, type="boolean", description="Replace the day's earlier output."),
+        "accept_drift": Param(
+            False, type="boolean", description="Publish, however it has drifted."
+        ),
     },
     default_args={
         "retries": 4,
@@ -147,6 +181,6 @@ with DAG(
     },
     tags=["seqbeam"],
 ) as dag:
-    # One at a time: a backfill or a manual run could otherwise meet the schedule in one folder.
+    # One at a time: a local run takes all the cores, and a day's baseline is the days before it.
     parse = Parse(task_id="parse", max_active_tis_per_dag=1)
     wait_for_partition() >> parse >> Verify(task_id="verify")

@@ -1,13 +1,14 @@
 """What a comparison found, for people and for schedulers."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seqbeam.pipelines.cli import terminal
 from seqbeam.transforms.dataset.comparison import Contrast
 from seqbeam.transforms.dataset.manifest import Frozen
 from seqbeam.transforms.statistics.drift import Drift
-from seqbeam.transforms.statistics.wording import number
+from seqbeam.transforms.statistics.wording import ratio
 from seqbeam.transforms.words import plural
 
 _COLUMNS_SHOWN = 5
@@ -46,17 +47,26 @@ def comparison_of(contrast: Contrast, report: str | None) -> Comparison:
 
 
 def show(comparison: Comparison) -> None:
-    first, *others = comparison.input
-    headline = f"Compared {first}{f' and {len(others):,} more' if others else ''}"
-    terminal.say(headline, *(f"  {label:<9} {text}" for label, text in comparison._lines))
+    lines = (f"  {label:<9} {text}" for label, text in comparison._lines)
+    terminal.say(f"Compared {_latest(comparison.input)}", *lines)
+
+
+def shortened(path: str) -> str:
+    """Without the working folder, if it lies below that."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def _latest(folders: Sequence[str]) -> str:
+    return shortened(folders[-1]) + (f" and {len(folders) - 1:,} more" if folders[1:] else "")
 
 
 def contrast_rows(contrast: Contrast) -> Iterator[tuple[str, str]]:
-    *earlier, latest = contrast.baseline.folders
-    yield "baseline", f"{latest}{f' and {len(earlier):,} more' if earlier else ''}"
-    if (ratio := contrast.record_ratio) is not None:
-        each = ", for each output" if earlier or contrast.new.folders[1:] else ""
-        yield "records", f"{number(ratio, 3)} times as many{each}"
+    yield "baseline", _latest(contrast.baseline.folders)
+    if contrast.record_ratio is not None:
+        each = (
+            ", for each output" if contrast.baseline.folders[1:] or contrast.new.folders[1:] else ""
+        )
+        yield "records", f"{ratio(contrast.record_ratio)} times as many{each}"
     if coarse := len(contrast.new.coarse) + len(contrast.baseline.coarse):
         yield "", f"scores are rough, as {plural(coarse, 'output')} had no _profile.json"
     if names := contrast.new_unknown_features:

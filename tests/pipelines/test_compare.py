@@ -41,10 +41,10 @@ def compare(new, baseline, *flags, expect=0):
 def test_with_no_budget_drift_is_told_in_words_and_as_json(tmp_path):
     parse("old", "--statistics", seen=1)
     parse("new", "--statistics", scale=100, count=300, seen=1, unseen=1)
-    assert compare("new", "old").stdout.replace(f"{tmp_path}/", "").splitlines() == [
+    assert compare("new", "old").stdout.splitlines() == [
         "Compared new",
         "  baseline  old",
-        "  records   1.5 times as many",
+        "  records   1.50 times as many",
         "  new       features not in the schema: unseen",
         "  drift     0.960  price  median 5,000, was 50",
     ]

@@ -15,7 +15,7 @@ from seqbeam.transforms.statistics.collector import Collector
 from seqbeam.transforms.statistics.estimates import MAX_VALUE_BYTES
 from seqbeam.transforms.statistics.figures import figures_of
 from seqbeam.transforms.statistics.profile import profile_of
-from seqbeam.transforms.statistics.wording import number, percent
+from seqbeam.transforms.statistics.wording import number, percent, ratio
 
 
 def statistics_files(
@@ -51,7 +51,7 @@ def _render(template: str, **values: object) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(number=number, percent=percent, size=_size, visible=printable)
-    environment.filters.update(bars=bars, largest_share=largest_share)
+    environment.filters.update(bars=bars, largest_share=largest_share, ratio=ratio)
     environment.globals.update(max_value_bytes=MAX_VALUE_BYTES, overlay=overlay)
     return environment.get_template(template).render(values).lstrip().encode()
 

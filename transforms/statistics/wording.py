@@ -12,6 +12,10 @@ def number(value: int | float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
+def ratio(value: float) -> str:
+    return f"{value:,.2f}" if value >= 0.1 else f"{value:.2g}"
+
+
 def percent(part: float, whole: float = 1) -> str:
     """Never rounds to all or to nothing."""
     share = round(100 * part / whole, 9) if whole else 0

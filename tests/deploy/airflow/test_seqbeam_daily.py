@@ -1,4 +1,7 @@
-"""The daily DAG, run by a real Airflow through a real local `parse` and `verify`."""
+"""The daily DAG, run by a real Airflow through a real local `parse` and `verify`.
+
+SEQBEAM_TEST_AIRFLOW may name the program of another version than the pinned one.
+"""
 
 import json
 import os
@@ -13,6 +16,7 @@ import pytest
 
 from seqbeam.transforms.storage.local import LocalStorage
 from tests.commands import PROJECT, rows
+from tests.days import table_ids
 from tests.numbered_shards import expected_rows, put_input
 from tests.object_stores import tool
 
@@ -63,7 +67,7 @@ class Airflow:
             "AIRFLOW_VAR_SEQBEAM_DAILY": json.dumps(settings),
         }
         return subprocess.run(
-            [tool("airflow/bin/airflow"), *arguments],
+            [os.environ.get("SEQBEAM_TEST_AIRFLOW") or tool("airflow/bin/airflow"), *arguments],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -81,7 +85,7 @@ def airflow(tmp_path_factory):
 def settings(tmp_path):
     """The Variable that the docs show, moved to the test's folder."""
     (shown,) = re.findall(r"```json\n(.*?)```", (PROJECT / "docs/airflow.md").read_text(), re.S)
-    local = json.loads(shown.replace("/mnt/clicks", str(tmp_path)))
+    local = json.loads(shown.replace("/mnt/clicks", str(tmp_path)).replace("user_id", "id"))
     return local | {"command": [str(Path(sys.executable).with_name("seqbeam"))]}
 
 
@@ -102,7 +106,7 @@ def test_the_day_that_ended_is_published_and_a_retry_changes_nothing(airflow, se
 
     assert airflow.run_dag(settings, "2026-02-01") == ALL_WELL | {"parse": ("success", 2)}
     assert airflow.last_summary()["status"] == "unchanged"
-    assert os.listdir(tmp_path / "parquet") == ["dt=2026-01-31"]
+    assert sorted(os.listdir(tmp_path / "parquet")) == ["_delta_log", "dt=2026-01-31"]
     assert rows(tmp_path / "parquet/dt=2026-01-31") == expected_rows(20)
     assert "matches its manifest: 20 records" in airflow.log
 
@@ -118,6 +122,24 @@ def test_a_backfill_of_bad_data_is_not_retried_and_can_be_replaced(airflow, sett
     assert airflow.run_dag(settings, '--conf={"day": "2025-03-01", "overwrite": true}') == ALL_WELL
     assert airflow.last_summary()["records"] == {"read": 5, "written": 5, "rejected": 0}
     assert rows(tmp_path / "parquet/dt=2025-03-01") == expected_rows(10)[5:]
+
+
+def test_drift_is_not_retried_holds_up_no_later_day_and_can_be_accepted(
+    airflow, settings, tmp_path
+):
+    def run_day(day, **params):
+        return airflow.run_dag(settings, f"--conf={json.dumps({'day': day} | params)}")
+
+    for day, count in (("2026-06-01", 8), ("2026-06-02", 2), ("2026-06-03", 8)):
+        deliver(tmp_path, day, count)
+    assert run_day("2026-06-01") == ALL_WELL
+    assert run_day("2026-06-02") == {"wait_for_partition": ("success", 1), "parse": ("failed", 1)}
+    assert "'clicks' has drifted" in airflow.log
+    assert run_day("2026-06-03") == ALL_WELL
+    assert airflow.last_summary()["baseline"] == [f"{tmp_path}/parquet/dt=2026-06-01"]
+    assert len(table_ids(tmp_path / "parquet")) == 16
+    assert run_day("2026-06-02", accept_drift=True) == ALL_WELL
+    assert len(table_ids(tmp_path / "parquet")) == 18
 
 
 def test_a_partition_with_no_marker_is_not_parsed(airflow, settings, tmp_path):

@@ -68,9 +68,10 @@ def test_each_change_is_named_with_the_score_that_scipy_gives(baseline, change):
 
 @pytest.mark.slow
 def test_a_hundred_pairs_raise_no_false_alarm_and_miss_no_change():
-    found = study.study(100, 20_000, FULL)
-    assert (found["false alarms"], found["changes caught"]) == (0, 100)
-    assert found["furthest from SciPy"] < 0.002
+    full, coarse = study.study(100, 20_000)
+    assert (full.false_alarms, full.changes_caught) == (0, 100)
+    assert (coarse.false_alarms, coarse.changes_caught) == (0, 100)
+    assert full.furthest_from_scipy < 0.002
 
 
 @pytest.mark.parametrize("kind", [FULL, COARSE])
