@@ -40,7 +40,8 @@ WORKDIR /opt/seqbeam
 COPY pyproject.toml constraints.txt ./
 RUN python -c 'import tomllib; \
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
-print(*project["dependencies"], *project["optional-dependencies"]["s3"], sep="\n")' \
+extras = project["optional-dependencies"]; \
+print(*project["dependencies"], *extras["s3"], *extras["delta"], sep="\n")' \
         > requirements.txt \
     && pip install --constraint constraints.txt --requirement requirements.txt
 
