@@ -12,10 +12,12 @@ import numpy as np
 
 from benchmarks.measure import Contender, alternate, print_table, seqbeam_parse
 from benchmarks.workloads import WORKLOADS, Dataset, make, records, write_dataset
+from seqbeam import Schema
 from seqbeam.transforms.parsing.messages import SequenceExample
 
 BASE_BYTES = 512 << 20
 REFUSED_EVERY = 100
+SPARSE_LISTS = 4900
 
 
 def _with_wrong_types() -> Iterator[bytes]:
@@ -36,6 +38,32 @@ def _huge_records() -> Iterator[bytes]:
                 for name, steps in video.feature_lists.feature_list.items():
                     huge.feature_lists.feature_list[name].MergeFrom(steps)
         yield huge.SerializeToString()
+
+
+def _often_empty() -> Iterator[bytes]:
+    """Clicks in which every other record's `dwell` has only empty float lists."""
+    for number, record in enumerate(records("clicks")):
+        message = SequenceExample.FromString(record)
+        for step in message.feature_lists.feature_list["dwell"].feature if number % 2 else ():
+            del step.float_list.value[:]
+        yield message.SerializeToString()
+
+
+def _sparse_lists() -> Iterator[bytes]:
+    """Each record has 20 of the feature lists."""
+    random = np.random.default_rng(0)
+    while True:
+        message = SequenceExample()
+        for number in random.choice(SPARSE_LISTS, 20, replace=False):
+            for value in random.integers(0, 1000, random.integers(1, 6)):
+                steps = message.feature_lists.feature_list[f"s{number}"]
+                steps.feature.add().int64_list.value.append(value)
+        yield message.SerializeToString()
+
+
+def _inference(data: Dataset) -> Contender:
+    arguments = ["--input", data.shards, "--output"]
+    return Contender("pipelines.infer_schema", data.shards, arguments, None)
 
 
 def _derived(data: Dataset, folder: Path, change: Callable[[bytes], bytes]) -> Dataset:
@@ -68,14 +96,23 @@ def _groups(folder: Path) -> Iterator[dict[str, Contender]]:
             clicks._replace(schema=huge.schema), "--max_rejected=100%", rejected=clicks.records
         ),
         "`--statistics`": seqbeam_parse(clicks, "--statistics"),
-        "`infer_schema`": Contender(
-            "pipelines.infer_schema", clicks.shards, ["--input", clicks.shards, "--output"], None
-        ),
+        "`infer_schema`": _inference(clicks),
+        "`--decoder tensorflow`": seqbeam_parse(clicks, "--decoder=tensorflow"),
         "1 GiB of random bytes": seqbeam_parse(
             junk._replace(records=0), "--max_damaged_bytes=100%"
         ),
         "1,000 features, 512 MiB": seqbeam_parse(make("wide", folder, BASE_BYTES)),
         "6 records of 100 MB": seqbeam_parse(huge),
+    }
+    lists = {**schema.sequence, "dwell": {"type": "float32", "required": False}}
+    optional = Schema(**dict(schema) | {"sequence": lists})
+    empty = write_dataset(folder / "empty", optional, _often_empty(), BASE_BYTES, 8)
+    yield {"often empty float lists": seqbeam_parse(empty), "their inference": _inference(empty)}
+    lists = {f"s{number}": {"type": "int64", "required": False} for number in range(SPARSE_LISTS)}
+    sparse = write_dataset(folder / "sparse", Schema(sequence=lists), _sparse_lists(), 16 << 20, 2)
+    yield {
+        "4,900 sparse feature lists, 16 MiB": seqbeam_parse(sparse),
+        "their inference": _inference(sparse),
     }
     yield {
         "one shard of 8 KB": seqbeam_parse(make("clicks", folder, 8000, shards=1)),

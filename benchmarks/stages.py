@@ -1,32 +1,35 @@
 """Where one core's time goes in the fused step."""
 
 import io
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
+
 from benchmarks.workloads import Dataset
 from seqbeam.transforms.dataset.manifest import Settings
 from seqbeam.transforms.formats.table import FORMATS
-from seqbeam.transforms.parsing.decoders.tensorflow.op import NativeOp
+from seqbeam.transforms.parsing.decoders.choice import decoder_named
 from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.records.batches import UnitReader, whole
 from seqbeam.transforms.records.shards import match_shards
 from seqbeam.transforms.storage.schema_files import load_schema
 from seqbeam.transforms.storage.schemes import storage_for
 
-STAGES = ("read and checksum", "bare op", "screen, validate, to Arrow", "write Parquet")
+STAGES = ("read and checksum", "decode", "rules and Arrow", "write Parquet", "decode on the op")
+_OP_BATCHES = 16
 
 
 def milliseconds_per_mebibyte(data: Dataset) -> dict[str, float]:
     """Processor time over the first shard."""
     schema, spent = load_schema(data.schema), Counter[str]()
     shard = match_shards([str(data.shards)], storage_for).shards[0]
-    parser, op = Parser(schema), NativeOp(schema.columns)
-    parser.parse([])
+    parser, decode = Parser(schema, "compiled"), decoder_named("compiled").for_schema(schema)
     encoder = FORMATS[Settings().format].for_schema(schema, Settings()).open_writer(io.BytesIO())
-    read, bare, rest, write = STAGES
+    read, bare, rest, write, on_op = STAGES
 
     def timed(stage: str, call: Callable[..., Any], *arguments: Any) -> Any:
         started = time.process_time()
@@ -36,8 +39,14 @@ def milliseconds_per_mebibyte(data: Dataset) -> dict[str, float]:
 
     batches = iter(UnitReader(whole(shard), storage_for, limit=parser.batch_limit))
     while batch := timed(read, next, batches, None):
-        timed(bare, op, batch.payloads)
+        timed(bare, decode, batch.payloads)
         timed(write, encoder.write, timed(rest, parser.parse, batch.payloads).batch)
     timed(write, encoder.close)
     spent[rest] -= spent[bare]
-    return {stage: 1000 * spent[stage] / (shard.size / 2**20) for stage in STAGES}
+    op, op_bytes = decoder_named("tensorflow").for_schema(schema), 0
+    op(pa.array([], pa.large_binary()))  # Imports TensorFlow.
+    for batch in itertools.islice(UnitReader(whole(shard), storage_for), _OP_BATCHES):
+        timed(on_op, op, batch.payloads)
+        op_bytes += batch.weight
+    sizes = dict.fromkeys(STAGES, shard.size) | {on_op: op_bytes}
+    return {stage: 1000 * spent[stage] / (sizes[stage] / 2**20) for stage in STAGES}

@@ -1,6 +1,6 @@
-"""What people use today. Each module runs as `python -m ... SHARDS FEATURES OUTPUT`.
+"""What people use today. Each module runs as `python -m ... SHARDS FEATURES CODEC OUTPUT`.
 
-FEATURES is JSON, so that no peer pays for importing seqbeam. All write zstd, as seqbeam does.
+FEATURES is JSON, so that no peer pays for importing seqbeam. CODEC is one of Parquet's.
 """
 
 import json
@@ -17,12 +17,13 @@ class Feature(NamedTuple):
     is_sequence: bool
 
 
-def arguments() -> tuple[str, list[Feature], str]:
-    """A glob for the shards, the features, and the output folder."""
-    shards, features, output = sys.argv[1:]
+def arguments() -> tuple[str, list[Feature], str, str]:
+    """A glob for the shards, the features, the codec, and the output folder."""
+    shards, features, codec, output = sys.argv[1:]
     return (
         f"{shards}/*",
         [Feature(*fields) for fields in json.loads(Path(features).read_text())],
+        codec,
         output,
     )
 

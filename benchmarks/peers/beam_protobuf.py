@@ -30,11 +30,11 @@ def to_row(record: bytes, features: list[Feature]) -> dict[str, Any]:
 
 
 def main() -> None:
-    shards, features, output = arguments()
+    shards, features, codec, output = arguments()
     schema = pa.schema([(feature.name, column_type(feature)) for feature in features])
     with pipeline() as graph:
         rows = graph | beam.io.ReadFromTFRecord(shards) | beam.Map(to_row, features)
-        rows | beam.io.WriteToParquet(f"{output}/part", schema, codec="zstd")
+        rows | beam.io.WriteToParquet(f"{output}/part", schema, codec=codec)
 
 
 if __name__ == "__main__":

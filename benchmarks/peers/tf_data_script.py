@@ -50,14 +50,14 @@ def column(values: Any, *nested_splits: Any) -> pa.Array:
 
 
 def main() -> None:
-    shards, features, output = arguments()
+    shards, features, codec, output = arguments()
     os.makedirs(output)
     batches = (
         pa.record_batch({name: column(*parts) for name, parts in columns.items()})
         for columns in dataset(sorted(glob(shards)), features).as_numpy_iterator()
     )
     group = [next(batches)]
-    with pq.ParquetWriter(f"{output}/part", group[0].schema, compression="zstd") as writer:
+    with pq.ParquetWriter(f"{output}/part", group[0].schema, compression=codec) as writer:
         for batch in batches:
             if len(group) == BATCHES_IN_A_ROW_GROUP:
                 writer.write_table(pa.Table.from_batches(group))

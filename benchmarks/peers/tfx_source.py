@@ -12,7 +12,7 @@ TYPES = {"int64": "INT", "float32": "FLOAT", "string": "BYTES", "bytes": "BYTES"
 
 
 def main() -> None:
-    shards, features, output = arguments()
+    shards, features, codec, output = arguments()
     schema = schema_pb2.Schema()
     lists = schema.feature.add(name="##SEQUENCE##", type="STRUCT").struct_domain
     for feature in features:
@@ -21,7 +21,7 @@ def main() -> None:
     source = TFSequenceExampleRecord(shards, ["benchmark"], schema=schema)
     with pipeline() as graph:
         tables = graph | source.BeamSource() | beam.Map(lambda batch: pa.table(batch))
-        tables | beam.io.WriteToParquetBatched(f"{output}/part", source.ArrowSchema(), codec="zstd")
+        tables | beam.io.WriteToParquetBatched(f"{output}/part", source.ArrowSchema(), codec=codec)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def on_alignment(
     for (one, other), misfits in census.alignment.misfits(binding).items():
         counts = [census.features[Key(True, name)].records_with_steps for name in (one, other)]
         # Two optional lists may seldom meet, and then a few records are all the evidence.
-        if misfits.times * _RARE <= sum(counts) - census.records:
+        if misfits.times * _RARE <= sum(counts) + misfits.times - census.records:
             notes.setdefault(
                 frozenset((leaders.get(one, one), leaders.get(other, other))),
                 f"The feature lists {abridged(one)!r} and {abridged(other)!r} are not `aligned` "

@@ -7,7 +7,7 @@ from seqbeam import Loader, Schema, parse_records, save_schema
 from seqbeam.transforms.formats import safetensors
 from seqbeam.transforms.parsing import growth
 from seqbeam.transforms.parsing.parser import Parser
-from seqbeam.transforms.tensors import batching
+from seqbeam.transforms.tensors import buffers
 from tests.commands import manifest, rejects, run
 from tests.published import read_table
 from tests.records import frames, record
@@ -60,7 +60,7 @@ def test_a_safetensors_part_counts_its_zeros(small_pieces, publish, monkeypatch)
 
 
 def test_the_loaders_buffer_counts_filled_shapes(publish, monkeypatch):
-    monkeypatch.setattr(batching, "BUFFER_BYTES", 40_000)
+    monkeypatch.setattr(buffers, "BUFFER_BYTES", 40_000)
     assert Loader(publish({"default": 0}), 1, shuffle=True)._plan.window_batches == 4
 
 
