@@ -18,18 +18,18 @@ from seqbeam.pipelines.cli.process import run_process
 from seqbeam.pipelines.cli.summary import Summary
 from seqbeam.pipelines.runners.inputs import given_schema
 from seqbeam.pipelines.runners.launch import BeamOptions, Launcher
+from seqbeam.pipelines.runners.parquet_inputs import ParquetInput, check_columns, listed_parts
 from seqbeam.pipelines.runners.publishing import Publication
 from seqbeam.pipelines.runners.running import Passes
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import to_yaml
-from seqbeam.transforms.dataset.finished import open_finished, part_fault
-from seqbeam.transforms.dataset.manifest import DATA, MANIFEST, WORK, Manifest, Settings
-from seqbeam.transforms.errors import DataError, UsageError
-from seqbeam.transforms.passes.encode import EncodePass, open_fitting
+from seqbeam.transforms.dataset.finished import open_finished
+from seqbeam.transforms.dataset.manifest import MANIFEST, WORK, Settings
+from seqbeam.transforms.errors import UsageError
+from seqbeam.transforms.passes.encode import EncodePass
+from seqbeam.transforms.passes.parquet_source import ParquetSource
 from seqbeam.transforms.records.shards import (
     Matches,
-    Shard,
-    even_sample,
     locate,
     match_shards,
     merged,
@@ -37,9 +37,8 @@ from seqbeam.transforms.records.shards import (
 from seqbeam.transforms.runs.checks import Budgets
 from seqbeam.transforms.runs.identity import identify
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.storage.protocol import in_threads, join
-
-_SAMPLED_FILES = 32
+from seqbeam.transforms.runs.plan import Prepared
+from seqbeam.transforms.storage.protocol import join
 
 
 class EncodeFlags(PublishingFlags, total=False):
@@ -82,13 +81,13 @@ def encode(
         overwrite=given.overwrite or given.force,
     )
 
-    def prepare_schema(job: Job) -> str:
+    def prepare(job: Job) -> Prepared:
         assert declared is not None
-        _check_columns(matches.shards, declared, job)
-        return to_yaml(declared)
+        check_columns(ParquetInput(matches, declared, ParquetSource(False)), launcher)
+        return Prepared(to_yaml(declared))
 
     passes = Passes(matches, launcher, given.unit_bytes)
-    return Publication(passes, prepare_schema, given.output, given.force, started).run(job)
+    return Publication(passes, prepare, given.output, given.force, started).run(job)
 
 
 def _input(given: argparse.Namespace, launcher: Launcher) -> tuple[Matches, Schema]:
@@ -115,32 +114,7 @@ def _source(path: str, output: str, launcher: Launcher) -> tuple[Matches, Schema
     if not (storage.stat(join(path, MANIFEST)) or any(storage.list(join(path, WORK)))):
         return match_shards([path], launcher.storage_of, output), None
     finished = open_finished(storage, path, ["parquet"])
-    found = match_shards([join(path, DATA)], launcher.storage_of, output)
-    return _listed(found, path, finished.manifest), finished.schema
-
-
-def _listed(found: Matches, folder: str, manifest: Manifest) -> Matches:
-    """The parts that the manifest lists, all of them and no others."""
-    unclaimed, shards = {shard.path: shard for shard in found.shards}, []
-    for part in manifest.files:
-        shard = unclaimed.pop(join(folder, part.path), None)
-        if shard is None or shard.size != part.bytes:
-            raise part_fault(folder, part, "is missing" if shard is None else "has another size")
-        shards.append(shard)
-    return Matches(shards, found.skipped | dict.fromkeys(unclaimed, "not in the manifest"))
-
-
-def _check_columns(shards: Sequence[Shard], schema: Schema, job: Job) -> None:
-    """On a sample; the workers check every file."""
-
-    def check(shard: Shard) -> None:
-        with open_fitting(shard, schema, job.storage_of):
-            pass
-
-    try:
-        in_threads(check, even_sample(shards, _SAMPLED_FILES))
-    except DataError as error:
-        raise UsageError(str(error)) from None
+    return listed_parts(path, finished.manifest, output, launcher), finished.schema
 
 
 main = Command(encode, summary.show, summary.as_json)

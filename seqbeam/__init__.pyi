@@ -4,8 +4,10 @@ from .pipelines.cli.comparison import Comparison as Comparison
 from .pipelines.cli.summary import Summary as Summary
 from .pipelines.compare import compare as compare
 from .pipelines.encode import encode as encode
+from .pipelines.fit import fit as fit
 from .pipelines.infer_schema import infer_schema as infer_schema
 from .pipelines.parse import parse as parse
+from .pipelines.transform import transform as transform
 from .schemas.classes import schema_from_class as schema_from_class
 from .schemas.errors import SchemaError as SchemaError
 from .schemas.model import Feature as Feature, Schema as Schema

@@ -24,9 +24,10 @@ def fitted(recipe, schema, rows, earlier=None):
     figures = {}
     for numbers in Program(stored.file, schema).fitting_rounds():
         program = Program(stored.file, schema, figures, earlier)
-        observer = Observer(program, numbers)
+        observer = Observer(program)
         for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            observer.add(half)
+            for observed in program.observe(half, numbers):
+                observer.add(observed)
         counted = observer.take_counts()
         for number in numbers:
             if isinstance(fit := fit_of(program, number), MomentsFit):

@@ -154,7 +154,9 @@ def step_choices(name, settings, keys, kind):
     everything, size = range(len(keys)), settings.get("steps")
     if name == "window":
         windows, start = [everything[:size]], 0
-        while start + size < len(keys) and (start := start + settings["stride"]) < len(keys):
+        while start + size < len(keys) and (start := start + settings.get("stride", size)) < len(
+            keys
+        ):
             windows.append(everything[start : start + size])
         return windows
     if name == "sort_steps":

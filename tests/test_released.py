@@ -5,14 +5,13 @@ import shutil
 import pytest
 
 import seqbeam
-from seqbeam.transforms.dataset.manifest import FORMAT_VERSION
 from tests.commands import EXAMPLE, PROJECT, rejects, rows, run
 from tests.published import SESSIONS, session, session_record
 from tests.records import read_frames, read_record
 
 pytestmark = pytest.mark.parametrize(
     "folder",
-    [PROJECT / f"tests/released/{n}" for n in range(1, FORMAT_VERSION + 1)],
+    sorted((PROJECT / "tests/released").iterdir()),
     ids=lambda path: path.name,
 )
 

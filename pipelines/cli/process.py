@@ -29,6 +29,8 @@ def run_process(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     host.own_process(is_local=not any(word.startswith("--runner") for word in arguments))
+    if any(word.partition("=")[0] == "--map" for word in arguments):
+        sys.path.insert(0, os.getcwd())  # As `python -m` does, and a console script does not.
     with tempfile.TemporaryFile() as native_log:
         if "--verbose" in arguments:
             logging.basicConfig(level=logging.INFO)

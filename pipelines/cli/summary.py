@@ -14,6 +14,7 @@ from seqbeam.transforms.dataset.manifest import (
     Damaged,
     Frozen,
     Manifest,
+    OperationRows,
     Records,
     RejectExample,
     Units,
@@ -35,6 +36,13 @@ _HEADLINES = {
 }
 
 
+class FittedVocabulary(Frozen):
+    size: int  # Known values. Padding and `oov_buckets` come before their ids.
+    oov_buckets: int
+    distinct: int | None = None  # Values that it was fitted on, known or not.
+    coverage: float | None = None  # The share of their occurrences that is known.
+
+
 class Summary(Frozen):
     """What a run did, as `--json` prints it. Counts are None where the job has not ended."""
 
@@ -43,6 +51,9 @@ class Summary(Frozen):
     seconds: float
     refusals: list[str]
     records: Records | None = None
+    operations: list[OperationRows] | None = None
+    splits: dict[str, int] | None = None
+    vocabularies: dict[str, FittedVocabulary] | None = None
     rejected_by_reason: dict[str, int] | None = None
     reject_examples: dict[str, RejectExample] | None = None
     damaged: Damaged | None = None
@@ -89,6 +100,13 @@ def with_contrast(summary: Summary, contrast: Contrast, report: str) -> Summary:
     return summary
 
 
+def with_vocabularies(summary: Summary, fitted: bytes) -> Summary:
+    """From the `fitted.json` of its recipe."""
+    entries = [e for e in json.loads(fitted)["operations"] if e["operation"] == "vocabulary"]
+    found = {entry["name"]: FittedVocabulary.model_validate(entry) for entry in entries}
+    return summary.model_copy(update={"vocabularies": found})
+
+
 def as_json(summary: Summary) -> str:
     return json.dumps(summary.model_dump(include=summary.model_fields_set))
 
@@ -98,7 +116,7 @@ def show(summary: Summary) -> None:
     if summary.status == "published":
         headline += f" in {summary.seconds:,.1f} s"
     rows = [*_rows(summary._manifest, summary.output)] if summary._manifest else []
-    rows += summary._compared
+    rows += [*_vocabulary_rows(summary.vocabularies or {}), *summary._compared]
     if summary._manifest and REPORT in summary._manifest.other_files:
         rows.append(("report", join(summary.output, REPORT)))
     elif summary.report:
@@ -116,10 +134,19 @@ def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:
     if manifest.trial:
         yield "trial", f"only the first {shards}, by --limit_shards"
     yield "read", f"{plural(records.read, 'record')} from {shards} ({input_size})"
+    for operation in manifest.operations:
+        if operation.rows_in != operation.rows_out:
+            yield (
+                operation.name,
+                f"{plural(operation.rows_in, 'row')} became {operation.rows_out:,}",
+            )
     if manifest.files:
         output_size = size(sum(part.bytes for part in manifest.files))
         parts = plural(len(manifest.files), "part")
-        yield "written", f"{plural(records.written, 'record')} to {parts} ({output_size})"
+        noun = "row" if manifest.operations else "record"
+        yield "written", f"{plural(manifest.rows, noun)} to {parts} ({output_size})"
+    if manifest.splits:
+        yield "split", ", ".join(f"{rows:,} in {name}" for name, rows in manifest.splits.items())
     if units.reused:
         yield "reused", f"{units.reused:,} of {plural(units.total, 'unit')} from an earlier run"
     if records.rejected:
@@ -139,7 +166,10 @@ def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:
         yield "skipped", _some([f"{file.path} ({file.reason})" for file in manifest.skipped], 2)
     if manifest.unknown_features:
         settings = manifest.run.settings
-        is_copy = (settings.command, settings.format) == ("parse", "tfrecord")
+        is_copy = (settings.command, settings.format) == (
+            "parse",
+            "tfrecord",
+        ) and manifest.format_version == 1
         fate = "copied unchecked" if is_copy else "left out"
         yield "unknown", f"not in the schema, so {fate}: {_some(manifest.unknown_features)}"
     if manifest.empty_features:
@@ -147,9 +177,19 @@ def _rows(manifest: Manifest, output: str) -> Iterator[tuple[str, str]]:
         yield "empty", f"never had a value: {_some(shown + manifest.empty_features[len(shown) :])}"
 
 
+def _vocabulary_rows(vocabularies: dict[str, FittedVocabulary]) -> Iterator[tuple[str, str]]:
+    for name, found in list(vocabularies.items())[:_NAMES_SHOWN]:
+        text = f"{name}: {plural(found.size, 'value')}"
+        if found.coverage is not None:  # Rounded down, so that 100% means all.
+            text += f" of {found.distinct:,}, covering {int(1000 * found.coverage) / 10:g}%"
+        yield "ids", text
+    if len(vocabularies) > _NAMES_SHOWN:
+        yield "", f"and {len(vocabularies) - _NAMES_SHOWN:,} more, which --json lists"
+
+
 def _example(manifest: Manifest, reason: str, lead: str) -> Iterator[tuple[str, str]]:
     example = manifest.reject_examples[reason]
-    place = "row" if manifest.run.settings.command == "encode" else "byte"
+    place = "byte" if manifest.inputs[0].rows is None else "row"
     yield "", f"{lead}, as in {example.file} at {place} {example.offset:,}:"
     yield "", f"  {example.message}"
 

@@ -5,15 +5,26 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from seqbeam.pipelines.cli.summary import Status, Summary, summarize, with_contrast
+from seqbeam.pipelines.cli.summary import (
+    Status,
+    Summary,
+    summarize,
+    with_contrast,
+    with_vocabularies,
+)
+from seqbeam.pipelines.runners.daily import check_drift_budget
 from seqbeam.pipelines.runners.running import RESUME, Passes, before_any_work
+from seqbeam.schemas.model import Schema
 from seqbeam.transforms.dataset.manifest import REPORT, Manifest, read_manifest
 from seqbeam.transforms.errors import DataError, RunError
+from seqbeam.transforms.formats.table import FORMATS
+from seqbeam.transforms.operations.fitted_folder import FITTED, RECIPE_FOLDER
 from seqbeam.transforms.records.shards import check_readable
 from seqbeam.transforms.runs import admission, folder, registering
 from seqbeam.transforms.runs.checks import refusals_of
 from seqbeam.transforms.runs.drift_check import drift_check_among
 from seqbeam.transforms.runs.job import Job
+from seqbeam.transforms.runs.plan import Prepared
 from seqbeam.transforms.runs.refusal import read_refusal
 
 _Outcome = tuple[Status, Manifest | None, Sequence[str]]
@@ -21,10 +32,10 @@ _Outcome = tuple[Status, Manifest | None, Sequence[str]]
 
 @dataclasses.dataclass(frozen=True)
 class Publication:
-    """`prepare_schema` is called only for a fresh run. It may run passes, and returns YAML."""
+    """`prepare` is called only for a fresh run, and may run passes."""
 
     passes: Passes
-    prepare_schema: Callable[[Job], str]
+    prepare: Callable[[Job], Prepared]
     output: str  # As the user spelt it.
     force: bool
     started: float
@@ -35,6 +46,9 @@ class Publication:
         summary = summarize(status, self.output, seconds, manifest, refusals)
         if manifest:
             summary = _with_other_days(summary, job, manifest)
+        if manifest and (fitted := f"{RECIPE_FOLDER}/{FITTED}") in manifest.other_files:
+            with contextlib.suppress(FileNotFoundError):  # A later run has taken the folder over.
+                summary = with_vocabularies(summary, job.storage.read(job.path(fitted)))
         if status == "refused":
             raise DataError("\n".join([*refusals, "A rerun will not parse again."]), summary)
         if refusals:
@@ -58,7 +72,7 @@ class Publication:
             check_readable(self.passes.matches.shards, job.storage_of)
             admission.admit(job, old)
         try:
-            plan = self.passes.plan(job, lambda: self.prepare_schema(job))
+            plan = self.passes.plan(job, lambda: self.prepare(job))
             job = plan.bind(job)
             self.passes.run(job, plan)
         except (DataError, OSError, RunError):
@@ -70,6 +84,13 @@ class Publication:
         if outcome := _ending(job):
             return outcome
         raise RunError(f"the job ended, but did not publish {self.output}. {RESUME}")
+
+
+def check_rows(job: Job, schema: Schema, has_splits: bool = False) -> None:
+    """Raises unless the format, the table and the drift budget all suit rows of this schema."""
+    part_format = FORMATS[job.settings.format].for_schema(schema, job.settings)
+    registering.check_format(job, part_format, has_splits)
+    check_drift_budget(job, [column.name for column in schema.columns])
 
 
 def _with_other_days(summary: Summary, job: Job, manifest: Manifest) -> Summary:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import json
 import logging
 import os
 import re
@@ -16,8 +17,8 @@ from seqbeam.transforms.errors import DataError, RunError, UsageError
 from seqbeam.transforms.parsing.decoders.choice import choose_decoder, faster_decoder_hint
 from seqbeam.transforms.records.shards import Matches
 from seqbeam.transforms.records.units import MAX_UNITS, default_unit_bytes
-from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.runs.plan import Plan, make_plan, resumable_plan, store_plan
+from seqbeam.transforms.runs.job import FAILURE, Job
+from seqbeam.transforms.runs.plan import Plan, Prepared, make_plan, resumable_plan, store_plan
 from seqbeam.transforms.runs.progress import ProgressLog
 from seqbeam.transforms.runs.receipts import list_stubs
 from seqbeam.transforms.runs.stages import RESULT, Stage, stages_of
@@ -51,14 +52,14 @@ class Passes:
 
         `then` are further stages, which find that state under the work name RESULT.
         """
-        plan = self.plan(job, lambda: schema_yaml)
+        plan = self.plan(job, lambda: Prepared(schema_yaml))
         job = plan.bind(job)
         if then or job.find(job.work_name(RESULT)) is None:
             self.run(job, plan, then)
         return job, job.load(job.work_name(RESULT))
 
-    def plan(self, job: Job, prepare_schema: Callable[[], str | None]) -> Plan:
-        """`prepare_schema` is called only for a fresh plan. It gives YAML, and may run passes."""
+    def plan(self, job: Job, prepare: Callable[[], Prepared]) -> Plan:
+        """`prepare` is called only for a fresh plan, and may run passes."""
         total = sum(shard.size for shard in self.matches.shards)
         self.launcher.size_workers(total)
         with before_any_work():
@@ -66,7 +67,7 @@ class Passes:
                 return plan
             unit_bytes = self.unit_bytes or default_unit_bytes(total, self.launcher.worker_cores)
             plan = make_plan(job, self.matches, unit_bytes)
-        return store_plan(job, plan, prepare_schema())
+        return store_plan(job, plan, prepare())
 
     def translate(self, job: Job) -> None:
         """For a dry run, which opens no input and so builds the largest graph."""
@@ -82,7 +83,7 @@ class Passes:
             interrupt.add_note(RESUME)
             raise
         except Exception as error:
-            raise _explained(error, job.output) from error
+            raise _told_by_worker(job) or _explained(error, job.output) from error
 
     @contextlib.contextmanager
     def _progress(self, job: Job, plan: Plan) -> Iterator[tuple[Job, Callable[[], None]]]:
@@ -122,6 +123,13 @@ def _now_and_then(show_progress: Callable[[], None]) -> Callable[[], None]:
             due = time.monotonic() + _RECEIPT_POLL_SECONDS
 
     return poll
+
+
+def _told_by_worker(job: Job) -> RunError | None:
+    with contextlib.suppress(OSError):
+        if text := job.find(job.launch_name(FAILURE)):
+            return RunError(json.loads(text))
+    return None
 
 
 def _explained(error: Exception, output: str) -> Exception:

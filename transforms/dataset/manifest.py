@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.storage.protocol import Storage, join
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Of outputs whose rows need not be their records. Any other still has 1.
 MANIFEST = "_manifest.json"
 SCHEMA = "_schema.yaml"
 SUCCESS = "_SUCCESS"
@@ -45,6 +45,11 @@ class Settings(Frozen):
     statistics: bool = False
     max_record_bytes: int = 256 << 20
     limit_shards: int | None = None
+    # Digests. That of `map` follows the function's name.
+    recipe: str | None = None
+    map: str | None = None
+    map_schema: str | None = None
+    extend: str | None = None
 
 
 class Run(Frozen):
@@ -88,6 +93,14 @@ class Records(Frozen):
     rejected: int
 
 
+class OperationRows(Frozen):
+    """Without the rows of a record that was rejected, be it by a later operation."""
+
+    name: str
+    rows_in: int
+    rows_out: int
+
+
 class Damaged(Frozen):
     spans: int
     bytes: int
@@ -111,11 +124,13 @@ class RejectExample(Frozen):
 
 
 class Manifest(Frozen):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     run: Run
     decoder: str | None = None
     trial: bool
     records: Records
+    operations: list[OperationRows] = []
+    splits: dict[str, int] = {}  # The rows of each share.
     rejected_by_reason: dict[str, int]
     reject_examples: dict[str, RejectExample]  # The first of each reason, and of `damaged`.
     damaged: Damaged
@@ -136,8 +151,17 @@ class Manifest(Frozen):
         """Tells an output from one that the same run has made again."""
         return self.units.plan or self.run.identity
 
+    @property
+    def rows(self) -> int:
+        """In the layout of records."""
+        return self.operations[-1].rows_out if self.operations else self.records.written
+
     def has_schema(self, stored: bytes) -> bool:
         return bool(google_crc32c.value(stored) == self.schema_crc32c)
+
+
+def share_folder(name: str) -> str:
+    return f"{DATA}/split={name}"
 
 
 def manifest_bytes(manifest: Manifest) -> bytes:

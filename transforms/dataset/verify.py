@@ -15,6 +15,7 @@ from seqbeam.transforms.dataset.manifest import (
     File,
     Manifest,
     ledger_fault,
+    share_folder,
 )
 from seqbeam.transforms.formats.table import FORMATS
 from seqbeam.transforms.storage.protocol import Storage, in_threads, join
@@ -91,17 +92,32 @@ def _check_part(storage: Storage, folder: str, manifest: Manifest, part: File) -
     return None if rows == part.rows else f"has {rows:,} rows, and the manifest says {part.rows:,}"
 
 
+def _check_rows(manifest: Manifest) -> Iterator[str]:
+    """From the accepted records, through each operation and share, to the parts."""
+    name, rows = "records.written", manifest.records.written
+    for index, operation in enumerate(manifest.operations):
+        if operation.rows_in != rows:
+            yield f"{name} is {rows:,}, but operations.{index}.rows_in is {operation.rows_in:,}"
+        name, rows = f"operations.{index}.rows_out", operation.rows_out
+    if manifest.splits and (shared := sum(manifest.splits.values())) != rows:
+        yield f"{name} is {rows:,}, but the splits add up to {shared:,}"
+    shares = [(f"splits.{s}", count, share_folder(s)) for s, count in manifest.splits.items()]
+    for field, stated, folder in [(name, rows, DATA), *shares]:
+        stored = sum(part.rows for part in manifest.files if part.path.startswith(f"{folder}/"))
+        if manifest.run.settings.layout == "steps":  # A record gives one row or more.
+            stored = min(stored, stated)
+        if stored != stated:
+            yield f"{field} is {stated:,}, but the parts add up to {stored:,}"
+
+
 def _check_sums(manifest: Manifest) -> Iterator[str]:
     records, inputs, damaged = manifest.records, manifest.inputs, manifest.damaged
     yield from filter(None, map(ledger_fault, inputs))
-    rows = sum(part.rows for part in manifest.files)
-    if manifest.run.settings.layout == "steps":  # A record gives one row or more.
-        rows = min(rows, records.written)
+    yield from _check_rows(manifest)
     reject_rows = sum(part.rows for part in manifest.rejected_files)
     for name, stated, source, counted in (
         ("records.read", records.read, "written and rejected", records.written + records.rejected),
         ("records.read", records.read, "the inputs", sum(shard.records for shard in inputs)),
-        ("records.written", records.written, "the parts", rows),
         (
             "records.rejected",
             records.rejected,

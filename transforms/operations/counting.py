@@ -1,7 +1,6 @@
 """Gathers what the fits of one round need from batches."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +12,21 @@ from seqbeam.transforms.operations.fits import (
     Spread,
     ValueCounts,
 )
-from seqbeam.transforms.operations.program import Program
+from seqbeam.transforms.operations.program import Observed, Program
 from seqbeam.transforms.operations.rows import numbers_of
 
 
 class Observer:
     """Values are only set aside as they come, since counting many at once is far cheaper."""
 
-    def __init__(self, program: Program, numbers: Sequence[int]) -> None:
+    def __init__(self, program: Program) -> None:
         self.spreads: dict[int, Spread] = defaultdict(Spread)
         self.held_bytes = 0
-        self._program, self._numbers = program, numbers
+        self._program = program
         self._held: dict[int, list[pa.Array]] = defaultdict(list)
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        for number, values in self._program.observe(batch, self._numbers):
+    def add(self, observed: Observed) -> None:
+        for number, values in observed.values:
             fit = fit_of(self._program, number)
             if isinstance(fit, MomentsFit):
                 self.spreads[number] = self.spreads[number].plus(Spread.of(numbers_of(values)))

@@ -37,7 +37,8 @@ def derived(source: Column, name: str, type_name: str, shape: Any = None) -> Col
     fields: dict[str, Any] = {"type": type_name, "shape": shape}
     if type_name == feature.type == "timestamp":
         fields |= feature.model_dump(include={"unit"})
-    if type_name in ("float16", "float64"):  # Records can hold these in no other way.
+    may_exceed_int64 = type_name == "uint64" and (feature.decode or feature.type == "float32")
+    if type_name in ("float16", "float64") or may_exceed_int64:  # No record holds them otherwise.
         fields["decode"] = "raw"
     if feature.is_nullable:
         fields["required"] = False

@@ -4,9 +4,13 @@ import farmhash
 import numpy as np
 import pyarrow as pa
 
+from seqbeam.transforms import compiled
+
 
 def fingerprints(values: pa.Array) -> np.ndarray:
     """Unsigned, for integers, text or bytes with no null."""
+    if compiled.extension:  # It hashes a value sooner than Arrow finds its repeats.
+        return fingerprints_of_each(values)
     coded = values.dictionary_encode()
     return fingerprints_of_each(coded.dictionary)[coded.indices.to_numpy()]
 
@@ -15,7 +19,9 @@ def fingerprints_of_each(values: pa.Array) -> np.ndarray:
     """The same, for values that seldom repeat."""
     if pa.types.is_integer(values.type):
         values = values.cast(pa.string())
-    texts = values.view(pa.binary()).to_numpy(zero_copy_only=False)
+    if compiled.extension:
+        return compiled.extension.fingerprint64(*compiled.binary_buffers(values))
+    texts = values.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     return np.fromiter(map(farmhash.fingerprint64, texts), np.uint64, len(texts))
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 class FittedFigures(NamedTuple):
     numbers: dict[str, Any]  # As they stand in the fitted folder's JSON.
-    vocabulary: pa.Table | None = None  # With the columns id, value and count.
+    vocabulary: bytes | None = None  # Parquet, with the columns id, value and count.
 
 
 class Spread(NamedTuple):

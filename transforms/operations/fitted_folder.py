@@ -1,14 +1,12 @@
 """A fitted recipe as files: what `fit` writes, and an output holds as `_recipe/`."""
 
+import contextlib
 import hashlib
-import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml, to_yaml
@@ -22,6 +20,7 @@ from seqbeam.transforms.storage.protocol import Storage, in_threads, join
 FITTED_VERSION = 1
 RECIPE_FOLDER = "_recipe"  # In an output.
 FITTED = "fitted.json"  # Written last, with the checksums of the others.
+VOCABULARIES = "vocabularies"
 RECIPE, INPUT_SCHEMA, OUTPUT_SCHEMA = "recipe.yaml", "input_schema.yaml", "output_schema.yaml"
 
 
@@ -34,36 +33,24 @@ class StoredRecipe:
     figures: Mapping[int, FittedFigures] = field(default_factory=dict)
     map: str | None = None  # The user's function that came before it, by name only.
     digest: str = ""  # Of the figures.
+    run: str | None = None
+
+    def vocabularies(self) -> dict[str, FittedFigures]:
+        return {some.numbers["name"]: some for some in self.figures.values() if some.vocabulary}
 
 
 def vocabulary_file(name: str) -> str:
-    return f"vocabularies/{quote(name, safe=' ')}.parquet"
+    return f"{VOCABULARIES}/{quote(name, safe=' ')}.parquet"
 
 
-def vocabulary_to_bytes(table: pa.Table) -> bytes:
-    sink = io.BytesIO()
-    pq.write_table(
-        table,
-        sink,
-        compression="zstd",
-        use_dictionary=False,
-        column_encoding={"id": "DELTA_BINARY_PACKED", "count": "DELTA_BINARY_PACKED"},
-    )
-    return sink.getvalue()
-
-
-def vocabulary_from_bytes(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).combine_chunks()
-
-
-def checksum(data: bytes) -> str:
+def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def folder_files(recipe: StoredRecipe, stored: Mapping[str, str] | None = None) -> dict[str, bytes]:
-    """By name, with FITTED last. Leaves out the vocabularies whose checksums are `stored`."""
+def folder_files(recipe: StoredRecipe, run: str | None = None) -> dict[str, bytes]:
+    """By name, with FITTED last. `run` is the identity of the `fit` whose result they are."""
     assert recipe.schema is not None
-    program, stored = Program(recipe.file, recipe.schema, recipe.figures), stored or {}
+    program = Program(recipe.file, recipe.schema, recipe.figures)
     files = {
         RECIPE: recipe.file.text.encode(),
         INPUT_SCHEMA: to_yaml(recipe.schema).encode(),
@@ -73,21 +60,50 @@ def folder_files(recipe: StoredRecipe, stored: Mapping[str, str] | None = None) 
     for _, name, operation, given in program.operations:
         figures = operation.figures if isinstance(operation, Vocabulary) else given.figures
         operations.append({"operation": name, **(figures.numbers if figures else {})})
-        has_table = figures is not None and figures.vocabulary is not None
-        if (
-            figures
-            and has_table
-            and (path := vocabulary_file(figures.numbers["name"])) not in stored
-        ):
-            files[path] = vocabulary_to_bytes(figures.vocabulary)
-    checksums = {name: checksum(data) for name, data in files.items()} | dict(stored)
+        if figures and figures.vocabulary is not None:
+            files[vocabulary_file(figures.numbers["name"])] = figures.vocabulary
     fitted = {
         "format_version": FITTED_VERSION,
+        "run": run,
         "map": recipe.map,
         "operations": operations,
-        "sha256": dict(sorted(checksums.items())),
+        "sha256": {name: _checksum(data) for name, data in files.items()},
     }
     return files | {FITTED: json.dumps(fitted, indent=1).encode() + b"\n"}
+
+
+def from_files(read: Callable[[str], bytes], folder: str) -> StoredRecipe:
+    """The inverse of `folder_files`. `folder` is for messages."""
+    fitted = json.loads(read(FITTED))
+    if (version := fitted["format_version"]) > FITTED_VERSION:
+        raise UsageError(
+            f"{join(folder, FITTED)} has format version {version}, and this seqbeam reads up to "
+            f"{FITTED_VERSION}. Upgrade seqbeam."
+        )
+
+    def checked(name: str) -> bytes:
+        with contextlib.suppress(FileNotFoundError):
+            if _checksum(data := read(name)) == fitted["sha256"][name]:
+                return data
+        raise DataError(
+            f"{join(folder, name)} is missing or has changed since it was fitted. Restore it, or "
+            "fit again."
+        )
+
+    def figures_of(entry: dict[str, Any]) -> FittedFigures:
+        numbers = {key: value for key, value in entry.items() if key != "operation"}
+        has_file = numbers and entry["operation"] == "vocabulary"
+        return FittedFigures(numbers, checked(vocabulary_file(entry["name"])) if has_file else None)
+
+    found = in_threads(figures_of, fitted["operations"])
+    return StoredRecipe(
+        RecipeFile.from_bytes(checked(RECIPE), join(folder, RECIPE)),
+        from_yaml(checked(INPUT_SCHEMA).decode(), join(folder, INPUT_SCHEMA)),
+        {number: figures for number, figures in enumerate(found) if figures.numbers},
+        fitted["map"],
+        _checksum(json.dumps([fitted["operations"], fitted["sha256"]]).encode()),
+        fitted["run"],
+    )
 
 
 def read_recipe(path: str, storage: Storage) -> StoredRecipe:
@@ -108,41 +124,13 @@ def read_recipe(path: str, storage: Storage) -> StoredRecipe:
 
 
 def _read_folder(folder: str, storage: Storage) -> StoredRecipe:
-    path = join(folder, FITTED)
     try:
-        fitted = json.loads(storage.read(path))
-        if (version := fitted["format_version"]) <= FITTED_VERSION:
-            return _from_files(folder, storage, fitted)
+        recipe = from_files(lambda name: storage.read(join(folder, name)), folder)
+        assert recipe.schema is not None
+        if not Program(recipe.file, recipe.schema, recipe.figures).fitting_rounds():
+            return recipe
     except (DataError, UsageError):
         raise
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise DataError(f"{path} is damaged. Restore it, or fit again.") from None
-    raise UsageError(
-        f"{path} has format version {version}, and this seqbeam reads up to {FITTED_VERSION}. "
-        "Upgrade seqbeam."
-    )
-
-
-def _from_files(folder: str, storage: Storage, fitted: dict) -> StoredRecipe:
-    def read(name: str) -> bytes:
-        path = join(folder, name)
-        if storage.stat(path) and checksum(data := storage.read(path)) == fitted["sha256"][name]:
-            return data
-        raise DataError(
-            f"{path} is missing or has changed since it was fitted. Restore it, or fit again."
-        )
-
-    def figures_of(entry: dict) -> FittedFigures:
-        numbers = {key: value for key, value in entry.items() if key != "operation"}
-        if entry["operation"] != "vocabulary":
-            return FittedFigures(numbers)
-        return FittedFigures(numbers, vocabulary_from_bytes(read(vocabulary_file(entry["name"]))))
-
-    file = RecipeFile.from_bytes(read(RECIPE), join(folder, RECIPE))
-    schema = from_yaml(read(INPUT_SCHEMA).decode(), join(folder, INPUT_SCHEMA))
-    found = in_threads(figures_of, fitted["operations"])
-    figures = {number: some for number, some in enumerate(found) if some.numbers}
-    if Program(file, schema, figures).fitting_rounds():
-        raise ValueError
-    digest = checksum(json.dumps([fitted["operations"], fitted["sha256"]]).encode())
-    return StoredRecipe(file, schema, figures, fitted["map"], digest)
+        pass
+    raise DataError(f"{join(folder, FITTED)} is damaged. Restore it, or fit again.")

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from seqbeam.transforms.operations.count_files import SLOTS
 
-ROUNDS = 3  # Enough for 262,144 files. Beyond that, the last round takes more at a time.
 FAN_IN = 64
 TASK_BYTES = 24 << 20
 
@@ -29,9 +28,14 @@ class MergeTask(NamedTuple):
     is_last: bool  # Whether it sees all the counts of its slots.
 
 
-def merge_tasks(stretches: Sequence[Stretch], round_number: int) -> Iterator[MergeTask]:
+def rounds_for(files: int) -> int:
+    """If there turn out to be more files, the last round takes more at a time."""
+    return next(rounds for rounds in itertools.count(1) if FAN_IN**rounds >= files)
+
+
+def merge_tasks(stretches: Sequence[Stretch], must_end: bool) -> Iterator[MergeTask]:
     """`stretches` are in the order of their layers, which are numbered from 0."""
-    is_last = round_number == ROUNDS - 1 or stretches[-1].layer < FAN_IN
+    is_last = must_end or stretches[-1].layer < FAN_IN
     groups = itertools.groupby(stretches, lambda stretch: 0 if is_last else stretch.layer // FAN_IN)
     for layer, members in groups:
         group = list(members)

@@ -40,6 +40,13 @@ class Applied:
     row_counts: list[int]  # Before each operation and after the last, without rejected records.
 
 
+class Observed(NamedTuple):
+    """The flat values, of the first share, that reach some operations."""
+
+    values: list[tuple[int, pa.Array]]  # Each with the number of its operation.
+    rejects: list[Reject]
+
+
 class Program:
     def __init__(
         self,
@@ -71,9 +78,13 @@ class Program:
             with file.blaming((SPLIT,)):
                 raise SchemaError("readers add a column `split`, and the rows have one. `drop` it.")
 
+    @property
+    def vocabularies(self) -> list[Vocabulary]:
+        return [b.operation for b in self.operations if isinstance(b.operation, Vocabulary)]
+
     def _check_vocabulary_name(self, new: Operation) -> None:
-        names = (b.operation.name for b in self.operations if isinstance(b.operation, Vocabulary))
-        if isinstance(new, Vocabulary) and new.name.casefold() in map(str.casefold, names):
+        names = (vocabulary.name.casefold() for vocabulary in self.vocabularies)
+        if isinstance(new, Vocabulary) and new.name.casefold() in names:
             raise SchemaError(f"an earlier vocabulary is named {new.name!r}. Rename one with `as`.")
 
     def fitting_rounds(self) -> list[list[int]]:
@@ -112,16 +123,16 @@ class Program:
                 list(map(len, records)),
             )
 
-    def observe(
-        self, batch: pa.RecordBatch, numbers: Sequence[int]
-    ) -> Iterator[tuple[int, pa.Array]]:
-        """The flat values, of the first share, that reach these operations."""
-        last = max(numbers)
-        for rows, _, _, stages in self._pieces(batch, self.operations[:last], only_first=True):
-            for number in numbers:
-                seen, bound = (*stages, rows)[number], self.operations[number]
-                for name in bound.operation.reads:
-                    yield number, seen.cells(bound.given.named(name)).values
+    def observe(self, batch: pa.RecordBatch, numbers: Sequence[int]) -> Iterator[Observed]:
+        before_last = self.operations[: max(numbers)]
+        for rows, _, rejects, stages in self._pieces(batch, before_last, only_first=True):
+            stages.append(rows)
+            values = [
+                (number, stages[number].cells(given.named(name)).values)
+                for number, _, operation, given in map(self.operations.__getitem__, numbers)
+                for name in operation.reads
+            ]
+            yield Observed(values, sorted(rejects))
 
     def _pieces(
         self, batch: pa.RecordBatch, operations: Sequence[BoundOperation], only_first: bool

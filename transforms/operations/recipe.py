@@ -20,7 +20,7 @@ from seqbeam.transforms.operations.fitted_folder import StoredRecipe, read_recip
 from seqbeam.transforms.operations.program import Program
 from seqbeam.transforms.operations.recipe_file import RecipeFile
 from seqbeam.transforms.operations.split import SPLIT
-from seqbeam.transforms.operations.vocabulary import Vocabulary
+from seqbeam.transforms.operations.vocabulary import Vocabulary, read_vocabulary
 from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.storage.protocol import Storage
 from seqbeam.transforms.storage.schema_files import load_schema
@@ -57,11 +57,12 @@ class Recipe:
         """The `id`, `value` and `count` of each known value of the column of that name."""
         figures = self._vocabulary(name).figures
         assert figures is not None
-        return figures.vocabulary
+        return read_vocabulary(figures)
 
     def id_count(self, name: str) -> int:
         """The rows that an embedding of that column needs: with padding and unknown values."""
-        return 1 + self._vocabulary(name).oov_buckets + len(self.vocabulary(name))
+        vocabulary = self._vocabulary(name)
+        return 1 + vocabulary.oov_buckets + len(vocabulary.known)
 
     def apply(
         self,

@@ -1,11 +1,13 @@
 """`vocabulary`, with the ids of Keras's StringLookup: padding, unknown buckets, known values."""
 
 import functools
+import io
 import threading
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.errors import SchemaError
@@ -48,15 +50,15 @@ class Vocabulary(OnValues):
             if given.figures:
                 self._checked(given.figures)
 
-    @property
+    @functools.cached_property
     def known(self) -> pa.Array:
         """The values in the order of their ids, the first of which is `1 + oov_buckets`."""
-        return self._known_in(self.figures)
+        return self.known_in(self.figures)
 
-    def _known_in(self, figures: FittedFigures | None) -> pa.Array:
-        if figures is None or figures.vocabulary is None:
+    def known_in(self, figures: FittedFigures | None) -> pa.Array:
+        if figures is None:
             return pa.array([], self.arrow_type)
-        values = figures.vocabulary["value"]
+        values = read_vocabulary(figures, ["value"])["value"]
         return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
     @property
@@ -81,10 +83,16 @@ class Vocabulary(OnValues):
         return Lookup(self.keys_of(self.known))
 
     def figures_of(self, values: pa.Array, counts: pa.Array, **numbers: float) -> FittedFigures:
-        ids = np.arange(1 + self.oov_buckets, 1 + self.oov_buckets + len(values))
-        sizes = {"size": len(values), "oov_buckets": self.oov_buckets}
-        table = pa.table({"id": ids, "value": values, "count": counts})
-        return FittedFigures({"name": self.name, **sizes, **numbers}, table)
+        ids, sink = np.arange(len(values)) + (1 + self.oov_buckets), io.BytesIO()
+        pq.write_table(
+            pa.table({"id": ids, "value": values, "count": counts}),
+            sink,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding=dict.fromkeys(("id", "count"), "DELTA_BINARY_PACKED"),
+        )
+        own = {"name": self.name, "type": self.value_type, "oov_buckets": self.oov_buckets}
+        return FittedFigures({**own, "size": len(values), **numbers}, sink.getvalue())
 
     def _listed(self, given: Arguments) -> FittedFigures:
         for key in ("top_k", "min_count"):
@@ -97,9 +105,8 @@ class Vocabulary(OnValues):
 
     def _checked(self, figures: FittedFigures) -> FittedFigures:
         """That a vocabulary which was fitted before suits these columns and settings."""
-        found = self._known_in(figures).type
-        is_text = found in _ARROW_TYPES.values()
-        if is_text != self.is_text or not (is_text or found == self.arrow_type):
+        found = figures.numbers["type"]
+        if found != self.value_type and not (self.is_text and found in BYTES_TYPES):
             raise SchemaError(
                 f"the vocabulary {self.name!r} was fitted on {found}, and the column is now "
                 f"{self.value_type}. Declare the column as before, or fit afresh."
@@ -119,8 +126,12 @@ class _Ranking:
     def __init__(self, vocabulary: Vocabulary, earlier: FittedFigures | None) -> None:
         self.is_text, self.keys = vocabulary.is_text, vocabulary.keys_of
         self._vocabulary = vocabulary
-        self._earlier = self.keys(vocabulary._known_in(earlier))
-        self._room = max(0, vocabulary.top_k - len(self._earlier))
+        self._earlier_figures = earlier
+        self._room = max(0, vocabulary.top_k - (earlier.numbers["size"] if earlier else 0))
+
+    @functools.cached_property
+    def _earlier(self) -> pa.Array:
+        return self.keys(self._vocabulary.known_in(self._earlier_figures))
 
     @functools.cached_property
     def _earlier_lookup(self) -> Lookup:
@@ -161,6 +172,10 @@ class _Ranking:
         else:
             by_value = np.argsort(some.values.to_numpy().view(self._vocabulary.value_type))
         return by_value[np.argsort(some.counts[by_value], kind="stable")][::-1]
+
+
+def read_vocabulary(figures: FittedFigures, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(figures.vocabulary)).read(columns, use_threads=False)
 
 
 def _shared_type(sources: tuple[Column, ...]) -> str:

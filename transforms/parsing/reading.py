@@ -29,6 +29,12 @@ class Piece(NamedTuple):
         rows = rows.append_column(PROVENANCE[0], files)
         return rows.append_column(PROVENANCE[1], pa.array(self.batch.offsets[accepted]))
 
+    def place(self, row: int) -> str:
+        """Where that one of the accepted records is, in words."""
+        ranges, offsets = self.batch.ranges, self.batch.offsets
+        position = np.flatnonzero(self.parsed.accepted)[row]
+        return f"the record at byte {offsets[position]:,} of {self.paths[ranges[position]]}"
+
     def records(self) -> pa.RecordBatch:
         """The accepted records, still serialized."""
         return pa.record_batch({"record": self.batch.payloads.filter(self.parsed.accepted)})

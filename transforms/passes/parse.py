@@ -1,34 +1,19 @@
 """The pass of `parse`: read, parse, validate and write."""
 
-import threading
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 
-from seqbeam.schemas.model import Schema
-from seqbeam.transforms.dataset import rejects
-from seqbeam.transforms.dataset.manifest import DATA, REJECTED, Manifest, Settings
+from seqbeam.transforms.columns.verdicts import Reject
+from seqbeam.transforms.dataset.manifest import Manifest
 from seqbeam.transforms.formats.protocol import PartFormat
-from seqbeam.transforms.formats.steps import aligned_for_steps, to_steps
 from seqbeam.transforms.formats.table import FORMATS
-from seqbeam.transforms.parsing.parser import Parser
-from seqbeam.transforms.parsing.reading import parse_batches
-from seqbeam.transforms.records.batches import Batch, UnitReader
+from seqbeam.transforms.parsing.reading import Piece
+from seqbeam.transforms.passes.sources import RecordSource
+from seqbeam.transforms.passes.writing import UnitWriter
 from seqbeam.transforms.records.shards import Shard
-from seqbeam.transforms.records.units import plain_shards
 from seqbeam.transforms.runs.attempt import Attempt
 from seqbeam.transforms.runs.drift_check import drift_check_among
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.runs.ledger import Ledger
 from seqbeam.transforms.runs.receipts import Account
-
-# A batch needs several times its size, so a process's threads take the large ones in turn.
-_LARGE_BATCH_BYTES = 64 << 20
-_large_batch_turn = threading.Lock()
-
-
-def parser_for(schema: Schema, settings: Settings, decoder: str) -> Parser:
-    applied = aligned_for_steps(schema) if settings.layout == "steps" else schema
-    return Parser(applied, decoder, settings.max_record_bytes)
 
 
 class ParsePass:
@@ -37,46 +22,24 @@ class ParsePass:
     label, name = "parsing", ""
 
     def splittable(self, job: Job, large: Sequence[Shard]) -> set[str]:
-        return plain_shards(large, job.storage_of)
+        return RecordSource().splittable(job, large)
 
     def part_format(self, job: Job) -> PartFormat:
         return FORMATS[job.settings.format].for_schema(job.read_schema(), job.settings)
 
     def work(self, job: Job, attempt: Attempt) -> Account:
-        schema, settings, unit = job.read_schema(), job.settings, attempt.unit
-        parser, form = parser_for(schema, settings, job.read_decoder()), FORMATS[settings.format]
-        reader = UnitReader(unit, job.storage_of, settings.max_record_bytes, parser.batch_limit)
-        ledger, paths, collector = Ledger(unit), [part.shard.path for part in unit.ranges], None
-        if settings.statistics:
-            from seqbeam.transforms.statistics.collector import Collector
+        with UnitWriter(job, attempt) as writer:
 
-            collector = Collector(schema)
-        with (
-            attempt.parts(DATA, form.for_schema(schema, settings)) as parts,
-            attempt.parts(REJECTED, rejects.FORMAT) as reject_parts,
-        ):
+            def write(piece: Piece) -> list[Reject]:
+                is_copy = not writer.format.holds_columns
+                rows = piece.records() if is_copy else piece.rows(job.settings.provenance)
+                writer.write(rows, piece.parsed.growth_bytes)
+                writer.describe(piece.parsed.batch)
+                return []
 
-            def process(batch: Batch) -> None:
-                for piece in parse_batches([batch], paths, parser):
-                    ledger.add(piece)
-                    if piece.rejected:
-                        reject_parts.write(rejects.to_batch([row for _, row in piece.rejected]))
-                    rows = (
-                        piece.rows(settings.provenance) if form.holds_columns else piece.records()
-                    )
-                    zeros = piece.parsed.growth_bytes if form.stores_nulls_as_zeros else 0
-                    for some in to_steps(rows, schema) if settings.layout == "steps" else [rows]:
-                        parts.write(some, extra_bytes=zeros)
-                    if collector:
-                        collector.add(piece.parsed.batch)
-
-            for batch in reader:
-                with _large_batch_turn if batch.weight > _LARGE_BATCH_BYTES else nullcontext():
-                    process(batch)  # A function, so that its arrays are freed before the turn ends.
-                attempt.progress.report(reader.stored_bytes_read)
-        if collector:
-            attempt.keep_state(collector.to_bytes())
-        return ledger.account(reader.extents, {c.name: c.key for c in schema.columns})
+            return RecordSource().read(
+                job, attempt.unit, job.read_schema(), write, writer.reject, attempt.progress
+            )
 
     def merge(self, job: Job, states: Iterable[bytes]) -> bytes:
         from seqbeam.transforms.statistics.collector import Collector

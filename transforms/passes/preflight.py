@@ -7,7 +7,7 @@ from itertools import islice
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.parsing.reading import parse_batches
-from seqbeam.transforms.passes.parse import parser_for
+from seqbeam.transforms.passes.sources import parser_for
 from seqbeam.transforms.records.batches import UnitReader, whole
 from seqbeam.transforms.records.shards import Shard, even_sample
 from seqbeam.transforms.runs.job import Job

@@ -61,7 +61,7 @@ def admit(job: Job, manifest: Manifest | None) -> None:
     """For a run that has work to do. Raises unless the folder is its to use."""
     check_replaceable(job, manifest)
     if manifest is None and not job.overwrite and (remains := _remains_of_others(job)):
-        raise _taken(job, remains)
+        raise taken(job, remains)
     _check_no_foreign_file_is_replaced(job, manifest)
     registering.check_no_table_is_left_behind(job)
     check_writable(job)
@@ -69,7 +69,7 @@ def admit(job: Job, manifest: Manifest | None) -> None:
 
 def check_replaceable(job: Job, manifest: Manifest | None) -> None:
     if manifest and not job.overwrite:
-        raise _taken(job, f"the output of a run with {contrast(manifest.run, job.run)}")
+        raise taken(job, f"the output of a run with {contrast(manifest.run, job.run)}")
 
 
 def check_writable(job: Job) -> None:
@@ -85,7 +85,7 @@ def check_writable(job: Job) -> None:
         ) from None
 
 
-def _taken(job: Job, content: str) -> UsageError:
+def taken(job: Job, content: str) -> UsageError:
     return UsageError(
         f"{job.output} holds {content}. Pass --overwrite to replace it, or use another folder."
     )

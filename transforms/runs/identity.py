@@ -7,6 +7,7 @@ from seqbeam.transforms.dataset.manifest import Run, Settings
 from seqbeam.transforms.records.shards import Shard
 
 _INFERRED = "inferred"  # In place of a schema's digest.
+_DIGESTS = ("recipe", "map", "map_schema", "extend")
 
 
 def identify(shards: Sequence[Shard], schema_yaml: str | None, settings: Settings) -> Run:
@@ -38,7 +39,11 @@ def contrast(earlier: Run, now: Run) -> str:
         differences.append("an inferred schema" if was_inferred else "another schema")
     for name in Settings.model_fields:
         before, after = getattr(earlier.settings, name), getattr(now.settings, name)
-        if before != after:
+        if before != after and name in _DIGESTS:
+            differences.append(
+                f"{'another' if before and after else 'a' if before else 'no'} --{name}"
+            )
+        elif before != after:
             flag = "the command" if name == "command" else f"--{name}"
             differences.append(f"{flag} {before} (now {after})")
     return " and ".join(differences)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 WORK_SCHEMA = "schema.yaml"
 DECODER = "decoder.json"
+FAILURE = "failure.json"  # What a worker wants the launcher to say.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ file beside the folders points at the plan to use, and the first launch to creat
 import dataclasses
 import functools
 import uuid
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from seqbeam.transforms.dataset.manifest import SCHEMA_HEADER, WORK, Frozen, Run
 from seqbeam.transforms.records.shards import Matches, Shard
@@ -14,7 +16,14 @@ from seqbeam.transforms.records.units import Unit, cut_units
 from seqbeam.transforms.runs import folder
 from seqbeam.transforms.runs.folder import PLAN, POINTER_SUFFIX
 from seqbeam.transforms.runs.job import DECODER, WORK_SCHEMA, Job
-from seqbeam.transforms.storage.protocol import join
+from seqbeam.transforms.storage.protocol import in_threads, join
+
+
+class Prepared(NamedTuple):
+    """What is stored with a plan, so that all its workers and reruns have the same."""
+
+    schema_yaml: str | None
+    attachments: Mapping[str, bytes] = {}
 
 
 class Plan(Frozen):
@@ -26,6 +35,7 @@ class Plan(Frozen):
     skipped: dict[str, str]
     unit_bytes: int
     splittable: list[str]
+    attachments: list[str] = []
 
     @functools.cached_property
     def units(self) -> list[Unit]:
@@ -53,9 +63,12 @@ def make_plan(job: Job, matches: Matches, unit_bytes: int) -> Plan:
     return plan
 
 
-def store_plan(job: Job, plan: Plan, schema_yaml: str | None) -> Plan:
+def store_plan(job: Job, plan: Plan, prepared: Prepared) -> Plan:
     """Returns the plan to follow: this one, unless another launch was quicker."""
-    job, plan = plan.bind(job), plan.model_copy(update={"has_schema": schema_yaml is not None})
+    schema_yaml, files = prepared
+    plan = plan.model_copy(update={"has_schema": schema_yaml is not None, "attachments": [*files]})
+    job = plan.bind(job)
+    in_threads(lambda name: job.store(attachment(job, name), files[name]), files)
     if schema_yaml is not None:
         job.store(job.work_name(WORK_SCHEMA), (SCHEMA_HEADER + schema_yaml).encode())
     job.store(job.work_name(PLAN), plan.model_dump_json().encode())
@@ -79,6 +92,8 @@ def resumable_plan(job: Job) -> Plan | None:
     plan = Plan.model_validate_json(stored)
     if plan.has_schema and job.find(job.work_name(WORK_SCHEMA)) is None:
         return None
+    if any(job.find(attachment(job, name)) is None for name in plan.attachments):
+        return None
     if job.storage.stat(job.path(job.work_name(DECODER))) is None:  # No worker has begun.
         return plan
     is_sound = job.find(job.work_name(DECODER)) is not None
@@ -87,6 +102,10 @@ def resumable_plan(job: Job) -> Plan | None:
 
 def load_plan(job: Job) -> Plan:
     return Plan.model_validate_json(job.load(job.work_name(PLAN)))
+
+
+def attachment(job: Job, name: str) -> str:
+    return job.work_name("attached", name)
 
 
 def _pass_name(job: Job) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seqbeam.transforms.dataset.manifest import File, Frozen, RejectExample
+from seqbeam.transforms.dataset.manifest import File, Frozen, OperationRows, RejectExample
 from seqbeam.transforms.dataset.verify import stored_checksum
 from seqbeam.transforms.records.units import Unit
 from seqbeam.transforms.runs.identity import digest
@@ -42,6 +42,8 @@ class Account(Frozen):
     growth_bytes: int = 0
     unknown_features: list[str] = []
     empty_features: list[str] = []
+    operations: list[OperationRows] = []
+    splits: dict[str, int] = {}
 
 
 class Receipt(Frozen):

@@ -3,11 +3,13 @@
 from collections import Counter
 
 from seqbeam.transforms.dataset.manifest import (
+    FORMAT_VERSION,
     REJECTED,
     Damaged,
     File,
     Input,
     Manifest,
+    OperationRows,
     Records,
     RejectExample,
     Skipped,
@@ -36,6 +38,8 @@ class Totals:
         self._examples: dict[str, RejectExample] = {}
         self._unknown: list[str] = []
         self._empty: list[str] = []
+        self._operations: list[OperationRows] = []
+        self._splits: Counter[str] = Counter()
         self._charged_bytes = self._growth_bytes = self._reused = self._redone = 0
 
     def add(self, unit: Unit, receipt: Receipt) -> None:
@@ -56,6 +60,8 @@ class Totals:
             for key in (self._empty if unit.number else account.empty_features)
             if key in still_empty
         ]
+        self._add_operations(account.operations)
+        self._splits.update(account.splits)
         self._charged_bytes += account.charged_bytes
         self._growth_bytes += account.growth_bytes
         self._reused += receipt.launch != self._job.launch
@@ -67,6 +73,14 @@ class Totals:
             self.sources[name] = file.path
             files = self._rejected_files if name.startswith(REJECTED) else self.files
             files.append(file.model_copy(update={"path": name}))
+
+    def _add_operations(self, more: list[OperationRows]) -> None:
+        self._operations = [
+            OperationRows(
+                name=a.name, rows_in=a.rows_in + b.rows_in, rows_out=a.rows_out + b.rows_out
+            )
+            for a, b in zip(self._operations, more, strict=False)
+        ] or more
 
     def _add_range(self, part: Range, ledger: RangeLedger) -> None:
         sums = {name: getattr(ledger, name) for name in _SUMMED}
@@ -86,7 +100,10 @@ class Totals:
         spans = reasons.pop("damaged", 0)
         read = sum(shard.records for shard in self._inputs)
         return Manifest(
+            format_version=FORMAT_VERSION if self._operations or self._splits else 1,
             run=job.run,
+            operations=self._operations,
+            splits=self._splits,
             decoder=job.read_decoder() if job.decoder else None,
             trial=job.settings.limit_shards is not None,
             records=Records(read=read, written=read - reasons.total(), rejected=reasons.total()),
