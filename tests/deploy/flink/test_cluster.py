@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 import seqbeam
 from seqbeam.pipelines.runners import portable, staging
+from tests import visits
 from tests.commands import PROJECT, command_line, manifest, rejects, rows, run
 from tests.portable_runners import (
     FlinkCluster,
@@ -23,6 +24,7 @@ from tests.portable_runners import (
     python_without_seqbeam,
     wait_for,
 )
+from tests.random_recipes import assert_same_rows
 from tests.records import SHARED, frames, needs_shared, record
 
 pytestmark = pytest.mark.flink
@@ -76,6 +78,33 @@ def test_damaged_shards_give_the_local_rows_and_rejects(cluster, tmp_path):
     told = assert_same_as_local(damaged_job(tmp_path), cluster.flags(), tmp_path)
     assert_spread_evenly(told)
     assert told["units"]["redone"] and told["damaged"]["spans"] and told["records"]["rejected"]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["next-item", "windows"])
+def test_the_shared_recipes_give_their_rows(cluster, tmp_path, name):
+    case, command = SHARED / "cases/recipes", "parse"
+    source = ["--input", case / "sessions.tfrecord", "--schema", case / "schema.yaml"]
+    if name == "windows":  # This one from Parquet.
+        run("parse", *source, "--output", tmp_path / "plain", "--unit_bytes=4000")
+        source, command = ["--input", tmp_path / "plain"], "transform"
+    flags = ["--recipe", case / f"{name}.yaml", "--unit_bytes=2500", *cluster.flags()]
+    run(command, *source, *flags, "--output", tmp_path / "out")
+    expected = map(json.loads, (case / f"{name}.expected.jsonl").read_text().splitlines())
+    assert_same_rows(visits.rows_by_share(tmp_path / "out"), visits.by_share(expected), 1e-4)
+
+
+def test_a_function_reaches_workers_that_cannot_import_it_and_its_failure_is_told(
+    cluster, tmp_path, monkeypatch
+):
+    (tmp_path / "late.py").write_text(
+        "def rows(batch):\n    assert batch['user'][0].as_py() < 10, 'too late'\n    return batch\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    job = [*visits.put(tmp_path, visits.visits(20), None), "--output", tmp_path / "out"]
+    told = run("parse", *job, "--map=late:rows", "--unit_bytes=2000", *cluster.flags(), expect=1)
+    assert re.search(r"failed on the record at byte .* of .*001.tfrecord:\nTraceback", told.stderr)
+    assert "AssertionError: too late" in told.stderr and "org.apache" not in told.stderr
 
 
 def test_bad_data_exits_3_a_fault_exits_1_and_a_job_publishes_with_no_launcher(cluster, tmp_path):
