@@ -62,7 +62,7 @@ def _entries(
 
 def _json_line(entry: dict[str, Any]) -> str:
     """Letters of any script stay readable, and what a terminal would obey gets a JSON escape."""
-    is_unicode = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+    is_unicode = (getattr(sys.stdout, "encoding", None) or "utf-8").lower() == "utf-8"
     line = json.dumps(entry, ensure_ascii=not is_unicode)
     return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in line)
 

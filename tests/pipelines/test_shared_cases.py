@@ -10,11 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.commands import manifest, rejects, rows, run
-from tests.records import SHARED, needs_shared
+from tests.records import SHARED, frames, needs_shared
 
 pytestmark = needs_shared
 ALLOW_ALL = ("--max_rejected=100%", "--max_damaged_bytes=100%")
 SAMPLES = ("audioset", "ehr", "penguins", "ranking", "tfds-bridge", "tfx-sequence", "torchdata")
+REPORTED = SHARED / "cases" / "reported"
 whole_and_split = pytest.mark.parametrize("split", [(), ("--unit_bytes=257",)])
 
 
@@ -81,3 +82,27 @@ def test_four_readers_agree_on_each_sample(tmp_path, sample):
         duckdb.read_parquet(f"{data}/*.parquet").to_arrow_table(),
     ):
         assert other.cast(table.schema).equals(table)
+
+
+def reported():
+    lines = (REPORTED / "expected.jsonl").read_text().splitlines() if SHARED.is_dir() else []
+    return [pytest.param(case, id=case["case"]) for case in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("case", reported())
+def test_each_reported_case_gives_its_rows_or_says_why_not(tmp_path, case):
+    folder = REPORTED / case["case"]
+    schemas = [*folder.glob("schema.*"), *folder.glob("features.json")]
+    flags = [f"--schema={path}" for path in schemas]
+    status, out = case.get("status", 0), tmp_path / "out"
+    # These two are about features.json. Their record comes with no frame, which `no-frame` refuses.
+    if case["case"].startswith("tfds-4.5") and (bare := (folder / "a.tfrecord").read_bytes())[4]:
+        folder = tmp_path / "a.tfrecord"
+        folder.write_bytes(frames([bare]))
+    result = run("parse", "--input", folder, "--output", out, *flags, expect=status)
+    for words in case.get("says", ()):
+        assert words.lower() in (result.stdout + result.stderr).lower()
+    if "rows" in case:
+        assert rows(out) == case["rows"]
+    if not status:
+        assert manifest(out)["records"]["written"] > 0

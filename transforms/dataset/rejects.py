@@ -8,18 +8,9 @@ from seqbeam.transforms.dataset.manifest import RejectExample
 from seqbeam.transforms.formats import parquet_writer
 from seqbeam.transforms.formats.protocol import PartFormat
 from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.records.replay import REJECT_COLUMNS
 
-COLUMNS = pa.schema(
-    [
-        ("file", pa.string()),
-        ("offset", pa.int64()),
-        ("length", pa.int64()),
-        ("reason", pa.string()),
-        ("feature", pa.string()),
-        ("message", pa.string()),
-        ("record", pa.binary()),
-    ]
-)
+COLUMNS = REJECT_COLUMNS
 FORMAT = PartFormat(
     lambda sink: parquet_writer.ParquetPartWriter(sink, COLUMNS, encodings="classic"),
     parquet_writer.PART_BYTES,

@@ -19,9 +19,11 @@ from seqbeam.transforms.records.compression import (
 from seqbeam.transforms.records.frames import Frames, payloads_of
 from seqbeam.transforms.records.framing import DEFAULT_MAX_RECORD_BYTES, OVERHEAD
 from seqbeam.transforms.records.reader import NO_STOP, Fault, FrameReader
-from seqbeam.transforms.records.shards import Shard, StorageOf
+from seqbeam.transforms.records.replay import ReplayReader, open_rejects
+from seqbeam.transforms.records.shards import Shard, StorageOf, check_unchanged
 from seqbeam.transforms.records.units import Range, Unit
 from seqbeam.transforms.records.window import CHUNK_BYTES, Window
+from seqbeam.transforms.storage.protocol import Storage
 from seqbeam.transforms.storage.ranged import expect_scan
 
 _NONE = np.empty(0, np.int64)
@@ -128,23 +130,25 @@ class UnitReader:
     def _read(self, part: Range, true_start: int | None) -> Iterator[Frames | Fault]:
         shard, storage = part.shard, self._storage_of(part.shard.location)
         read_before = self.stored_bytes_read
-        with _named_in_errors(shard), storage.open(shard.location) as file:
+        with _watched(shard, storage), storage.open(shard.location) as file:
             # The last record runs on past the range, and the window holds a chunk more.
             expect_scan(file, true_start or part.start, part.stop + CHUNK_BYTES)
-            compression = compression_of(file.read(HEAD_BYTES)) if part.is_whole else "none"
-            window = Window(open_stream(file, shard.size, compression))
-            reader = FrameReader(window, self._max_record_bytes)
-            stop = NO_STOP if part.is_whole else part.stop
-            start = true_start or 0
-            if part.start and true_start is None:
-                start, _ = reader.find_sound_frame(part.start, stop)
-            for item in reader.read(start, stop):
+            head = file.read(HEAD_BYTES) if part.is_whole else b""
+            reader: FrameReader | ReplayReader | None
+            compression, start = compression_of(head), true_start or 0
+            if reader := open_rejects(file, head, self._max_record_bytes):
+                compression, items = "rejects", reader.read()
+            else:
+                window = Window(open_stream(file, shard.size, compression))
+                reader = FrameReader(window, self._max_record_bytes)
+                stop = NO_STOP if part.is_whole else part.stop
+                if part.start and true_start is None:
+                    start, _ = reader.find_sound_frame(part.start, stop)
+                items = reader.read(start, stop)
+            for item in items:
                 position = min(max(file.tell(), part.start), part.stop)
                 self.stored_bytes_read = read_before + position - part.start
                 yield item
-            entry = storage.stat(shard.location)
-            if entry is None or (entry.size, entry.version) != (shard.size, shard.version):
-                raise OSError("it changed after the run was planned. Rerun with --overwrite")
         self.stored_bytes_read = read_before + part.stop - part.start
         self.extents.append(Extent(compression, start, reader.position))
 
@@ -164,8 +168,10 @@ def _pieces(item: Frames | Fault, most: int) -> Iterator[Frames | Fault]:
 
 
 @contextlib.contextmanager
-def _named_in_errors(shard: Shard) -> Iterator[None]:
+def _watched(shard: Shard, storage: Storage) -> Iterator[None]:
+    """Names the shard in errors, and makes sure that what was read is what was planned."""
     try:
         yield
     except OSError as error:
         raise OSError(f"cannot read {shard.path}: {error.strerror or error}") from error
+    check_unchanged(shard, storage)

@@ -8,7 +8,8 @@ from seqbeam.transforms.records.codecs.rewinding import RewindingStream
 from seqbeam.transforms.records.framing import payload_length
 from seqbeam.transforms.records.streams import PlainStream, Stream
 
-Compression = Literal["none", "gzip", "zlib", "bzip2", "zstd", "snappy"]
+#: "rejects" is for a part of `_rejected`, which is replayed and opens as no stream.
+Compression = Literal["none", "gzip", "zlib", "bzip2", "zstd", "snappy", "rejects"]
 HEAD_BYTES = 64
 
 _PIECES = {"bzip2": members.bzip2, "zstd": members.zstd, "snappy": hadoop_snappy.pieces}

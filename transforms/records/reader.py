@@ -38,6 +38,13 @@ class Fault:
     unread_bytes: int = 0  # Stored bytes beyond a span that ends a broken compressed stream.
 
 
+def too_large(offset: int, length: int, limit: int) -> Fault:
+    message = (
+        f"the record has {length:,} bytes, and the limit is {limit:,}. Raise --max_record_bytes"
+    )
+    return Fault(offset, length + OVERHEAD, "too_large", message, b"")
+
+
 class FrameReader:
     def __init__(self, window: Window, max_record_bytes: int) -> None:
         self.position = 0
@@ -132,11 +139,7 @@ class FrameReader:
         if verdict == "unsound":
             return Fault(offset, size, "corrupt", _CORRUPT, payload)
         if is_too_large:
-            message = (
-                f"the record has {length:,} bytes, and the limit is {self._max_record_bytes:,}. "
-                "Raise --max_record_bytes"
-            )
-            return Fault(offset, size, "too_large", message, payload)
+            return too_large(offset, length, self._max_record_bytes)
         return Frames(np.array([offset]), payload, np.array([0]), np.array([length]))
 
     def _check_payload(self, offset: int, length: int) -> tuple[str, bool]:

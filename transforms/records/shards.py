@@ -21,6 +21,9 @@ from seqbeam.transforms.storage.protocol import (
 
 StorageOf = Callable[[str], Storage]
 
+#: No rerun of the same command can mend this, as the run's identity has changed.
+CHANGED = "changed after the run was planned. Once it is complete, start anew with --overwrite"
+
 _WILDCARD = re.compile(r"[*?\[]")
 _SERIES = re.compile(r"(.+)@(\d{1,7})(\.[^/]*)?")
 _LOCAL_SAMPLE, _REMOTE_SAMPLE = 10_000, 32
@@ -103,6 +106,18 @@ def check_readable(shards: Sequence[Shard], storage_of: StorageOf) -> None:
     local = [shard for shard in shards if not is_remote(shard.location)]
     probe(even_sample(local, _LOCAL_SAMPLE))
     in_threads(probe, [[shard] for shard in even_sample(remote, _REMOTE_SAMPLE)])
+
+
+def check_unchanged(shard: Shard, storage: Storage) -> None:
+    entry = storage.stat(shard.location)
+    if entry is None or (entry.size, entry.version) != (shard.size, shard.version):
+        raise OSError(f"{shard.path} {CHANGED}")
+
+
+def check_locations(shards: Iterable[Shard]) -> None:
+    """A plan holds whole paths, which take in the name of the working folder."""
+    for shard in shards:
+        _check_name(shard.location)
 
 
 def even_sample(shards: Sequence[Shard], count: int) -> Sequence[Shard]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.records.compression import HEAD_BYTES, compression_of
+from seqbeam.transforms.records.replay import PARQUET_MAGIC
 from seqbeam.transforms.records.shards import Shard, StorageOf
 from seqbeam.transforms.storage.protocol import in_threads
 
@@ -48,10 +49,11 @@ def default_unit_bytes(total_bytes: int, workers: int) -> int:
 
 
 def plain_shards(shards: Sequence[Shard], storage_of: StorageOf) -> set[str]:
-    """The locations of those that are not compressed, and so can be split."""
+    """The locations of those that are neither compressed nor rejects, and so can be split."""
 
     def is_plain(location: str) -> bool:
-        return compression_of(storage_of(location).read(location, 0, HEAD_BYTES)) == "none"
+        head = storage_of(location).read(location, 0, HEAD_BYTES)
+        return compression_of(head) == "none" and not head.startswith(PARQUET_MAGIC)
 
     locations = [shard.location for shard in shards]
     return set(itertools.compress(locations, in_threads(is_plain, locations)))

@@ -3,7 +3,7 @@
 import copy
 from typing import Self
 
-from seqbeam.transforms.records.compression import Stream
+from seqbeam.transforms.records.streams import Stream
 
 CHUNK_BYTES = 1 << 20
 
