@@ -67,14 +67,7 @@ def _run(contender: Contender, output: Path) -> tuple[float, int, int]:
     for shard in contender.shards.iterdir():  # Into the page cache, alike for every contender.
         shutil.copyfile(shard, os.devnull)
     target = output if contender.rows is not None else output / "schema.yaml"
-    command = [sys.executable, "-m", contender.module, *map(str, contender.arguments), str(target)]
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        peak, status = _watch(subprocess.Popen(command, stdout=log, stderr=log))
-        seconds = time.perf_counter() - started
-        if status:
-            log.seek(0)
-            raise SystemExit(f"{' '.join(command)} failed:\n{log.read()[-4000:]}")
+    seconds, peak = timed([contender.module, *contender.arguments, target])
     parts = [*output.glob("part*"), *output.glob("data/part*")]
     rows = sum(pq.read_metadata(part).num_rows for part in parts)
     if rows != (contender.rows or 0):
@@ -82,6 +75,18 @@ def _run(contender: Contender, output: Path) -> tuple[float, int, int]:
     size = sum(part.stat().st_size for part in parts)
     shutil.rmtree(output)
     return seconds, peak, size
+
+
+def timed(arguments: Sequence[object]) -> tuple[float, int]:
+    """The seconds and the peak memory of `python -m ARGUMENTS`, which must succeed."""
+    command = [sys.executable, "-m", *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        peak, status = _watch(subprocess.Popen(command, stdout=log, stderr=log))
+        if status:
+            log.seek(0)
+            raise SystemExit(f"{' '.join(command)} failed:\n{log.read()[-4000:]}")
+        return time.perf_counter() - started, peak
 
 
 def _watch(child: subprocess.Popen[bytes]) -> tuple[int, int]:
