@@ -25,7 +25,10 @@ fn ask_protobuf(py: Python, record: &[u8]) -> PyResult<Option<Features>> {
     let cell = |(kind, values): (Option<String>, Bound<PyAny>)| -> PyResult<Cell> {
         Ok(match kind.as_deref() {
             None => (None, Vec::new()),
-            Some("bytes_list") => (Some(Kind::Bytes), as_text(values.extract::<Vec<Vec<u8>>>()?)),
+            Some("bytes_list") => (
+                Some(Kind::Bytes),
+                as_text(values.extract::<Vec<Vec<u8>>>()?),
+            ),
             Some("float_list") => (Some(Kind::Float), as_text(values.extract::<Vec<f32>>()?)),
             Some(_) => (Some(Kind::Int64), as_text(values.extract::<Vec<i64>>()?)),
         })
@@ -33,14 +36,27 @@ fn ask_protobuf(py: Python, record: &[u8]) -> PyResult<Option<Features>> {
     let feature = |(key, cells): (_, Vec<_>)| {
         Ok((key, cells.into_iter().map(cell).collect::<PyResult<_>>()?))
     };
-    answer.map(|it| it.into_iter().map(feature).collect()).transpose()
+    answer
+        .map(|it| it.into_iter().map(feature).collect())
+        .transpose()
 }
 
 fn assert_holds(column: &Column, kind: Kind, cells: &[Cell]) {
-    let own = |cell: &Cell| if cell.0 == Some(kind) { cell.1.clone() } else { Vec::new() };
+    let own = |cell: &Cell| {
+        if cell.0 == Some(kind) {
+            cell.1.clone()
+        } else {
+            Vec::new()
+        }
+    };
     let counts: Vec<_> = cells.iter().map(|cell| own(cell).len() as i64).collect();
     assert_eq!(column.counts, counts);
-    assert!(column.steps.as_ref().is_none_or(|steps| *steps == [cells.len() as i64]));
+    assert!(
+        column
+            .steps
+            .as_ref()
+            .is_none_or(|steps| *steps == [cells.len() as i64])
+    );
     let values = match &column.values {
         Values::Bytes(strings) => {
             let value = |pair: &[i32]| &strings.data[pair[0] as usize..pair[1] as usize];
@@ -50,13 +66,25 @@ fn assert_holds(column: &Column, kind: Kind, cells: &[Cell]) {
         Values::Int64(numbers) => as_text(numbers),
     };
     assert_eq!(values, cells.iter().flat_map(own).collect::<Vec<_>>());
-    let kinds = cells.iter().enumerate().filter_map(|(step, cell)| Some((step, cell.0?)));
+    let kinds = cells
+        .iter()
+        .enumerate()
+        .filter_map(|(step, cell)| Some((step, cell.0?)));
     let conflict: Vec<_> = kinds.filter(|(_, other)| *other != kind).take(1).collect();
-    assert!(column.conflicts.iter().map(|it| (it.step, it.kind)).eq(conflict));
+    assert!(
+        column
+            .conflicts
+            .iter()
+            .map(|it| (it.step, it.kind))
+            .eq(conflict)
+    );
 }
 
 fn key((is_sequence, name): &(bool, String)) -> Key<'_> {
-    Key { is_sequence: *is_sequence, name: name.as_bytes() }
+    Key {
+        is_sequence: *is_sequence,
+        name: name.as_bytes(),
+    }
 }
 
 fuzz_target!(|record: &[u8]| {
@@ -74,11 +102,18 @@ fuzz_target!(|record: &[u8]| {
         return assert!(features.values().flatten().all(|cell| cell.0.is_none()));
     }
     assert_eq!(scan.unreadable, []);
-    assert_eq!(undeclared.unknown_names, features.keys().map(|it| it.1.as_bytes()).collect());
+    assert_eq!(
+        undeclared.unknown_names,
+        features.keys().map(|it| it.1.as_bytes()).collect()
+    );
     assert_eq!(scan.columns.len(), features.len());
     for (name, cells) in &features {
         let (_, column) = scan.columns.iter().find(|it| it.0 == key(name)).unwrap();
-        assert_holds(column, cells.iter().find_map(|it| it.0).unwrap_or(Kind::Bytes), cells);
+        assert_holds(
+            column,
+            cells.iter().find_map(|it| it.0).unwrap_or(Kind::Bytes),
+            cells,
+        );
     }
     for kind in KINDS {
         let declared: Vec<_> = features.keys().map(|name| (key(name), kind)).collect();

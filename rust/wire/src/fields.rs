@@ -49,9 +49,6 @@ impl<'a> Message<'a> {
             return Ok(None);
         }
         let tag = self.tag()?;
-        if tag >> 3 == 0 {
-            return Err(Malformed);
-        }
         Ok(Some((tag >> 3, self.value(tag)?)))
     }
 
@@ -69,7 +66,10 @@ impl<'a> Message<'a> {
 
     #[inline(always)]
     fn tag(&mut self) -> Result<u32> {
-        u32::try_from(varint(&mut self.bytes, MAX_TAG_BYTES)?).or(Err(Malformed))
+        match u32::try_from(varint(&mut self.bytes, MAX_TAG_BYTES)?) {
+            Ok(tag) if tag >> 3 != 0 => Ok(tag),
+            _ => Err(Malformed),
+        }
     }
 
     #[inline(always)]

@@ -8,7 +8,11 @@ use seqbeam_wire::{
 fn field(number: u8, content: &[&[u8]]) -> Vec<u8> {
     let content = content.concat();
     let length = [content.len() as u8 | 0x80, (content.len() >> 7) as u8];
-    let length = if content.len() < 0x80 { &[content.len() as u8][..] } else { &length };
+    let length = if content.len() < 0x80 {
+        &[content.len() as u8][..]
+    } else {
+        &length
+    };
     [&[number << 3 | 2], length, &content].concat()
 }
 
@@ -17,7 +21,10 @@ fn integers(packed: &[u8]) -> Vec<u8> {
 }
 
 fn entry(map: u8, name: &[u8], value: &[u8]) -> Vec<u8> {
-    field(map, &[&field(1, &[&field(1, &[name]), &field(2, &[value])])])
+    field(
+        map,
+        &[&field(1, &[&field(1, &[name]), &field(2, &[value])])],
+    )
 }
 
 fn list(name: &[u8], steps: &[Vec<u8>]) -> Vec<u8> {
@@ -27,12 +34,22 @@ fn list(name: &[u8], steps: &[Vec<u8>]) -> Vec<u8> {
 
 /// With `x` declared as a context feature and as a feature list, of integers.
 fn decode<'a>(records: &[&'a [u8]]) -> Decoded<'a> {
-    let declared = [false, true].map(|is_sequence| (Key { is_sequence, name: b"x" }, Kind::Int64));
+    let declared = [false, true].map(|is_sequence| {
+        (
+            Key {
+                is_sequence,
+                name: b"x",
+            },
+            Kind::Int64,
+        )
+    });
     Decoder::new(&declared, UnknownNames::OfEachRecord).decode(records)
 }
 
 fn numbers(column: &Column) -> &[i64] {
-    let Values::Int64(numbers) = &column.values else { panic!("not integers") };
+    let Values::Int64(numbers) = &column.values else {
+        panic!("not integers")
+    };
     numbers
 }
 
@@ -59,18 +76,38 @@ fn steps_of_every_length_read_alike_on_the_short_cut_and_off_it() {
 fn lists_of_one_kind_merge_and_the_last_kind_wins() {
     let floats = field(2, &[&field(1, &[&[0; 4]])]);
     let unpacked = field(3, &[&[0x08, 3]]);
-    let merged = entry(1, b"x", &[integers(&[1]), floats.clone(), integers(&[2]), unpacked].concat());
+    let merged = entry(
+        1,
+        b"x",
+        &[integers(&[1]), floats.clone(), integers(&[2]), unpacked].concat(),
+    );
     let replaced = entry(1, b"x", &[integers(&[1]), floats].concat());
     let column = &decode(&[&merged, &replaced]).columns[0];
-    assert_eq!((&column.counts[..], numbers(column)), (&[2, 0][..], &[2, 3][..]));
-    assert_eq!(column.conflicts, [Conflict { row: 1, step: 0, kind: Kind::Float }]);
+    assert_eq!(
+        (&column.counts[..], numbers(column)),
+        (&[2, 0][..], &[2, 3][..])
+    );
+    assert_eq!(
+        column.conflicts,
+        [Conflict {
+            row: 1,
+            step: 0,
+            kind: Kind::Float
+        }]
+    );
 }
 
 #[test]
 fn a_later_entry_replaces_an_earlier_one() {
-    let record = [list(b"x", &[integers(&[1]), integers(&[2])]), list(b"x", &[integers(&[3])])];
+    let record = [
+        list(b"x", &[integers(&[1]), integers(&[2])]),
+        list(b"x", &[integers(&[3])]),
+    ];
     let column = &decode(&[&record.concat()]).columns.remove(1);
-    assert_eq!((column.steps.as_deref(), numbers(column)), (Some(&[1][..]), &[3][..]));
+    assert_eq!(
+        (column.steps.as_deref(), numbers(column)),
+        (Some(&[1][..]), &[3][..])
+    );
 }
 
 #[test]
@@ -88,7 +125,10 @@ fn a_malformed_record_leaves_no_trace() {
 fn groups_nest_a_hundred_deep() {
     let nested = |depth| [entry(1, b"x", &[]), vec![0x7b; depth], vec![0x7c; depth]].concat();
     let (deep, too_deep) = (nested(100), nested(101));
-    assert_eq!(decode(&[&deep, &too_deep]).unreadable, [(1, Unreadable::Malformed)]);
+    assert_eq!(
+        decode(&[&deep, &too_deep]).unreadable,
+        [(1, Unreadable::Malformed)]
+    );
 }
 
 #[test]
@@ -105,16 +145,30 @@ fn a_scan_stops_at_too_many_features() {
 
 #[test]
 fn items_are_features_steps_and_integers() {
-    assert_eq!(count_items(&list(b"x", &[integers(&[1, 0x80, 1]), Vec::new()])), 5);
+    assert_eq!(
+        count_items(&list(b"x", &[integers(&[1, 0x80, 1]), Vec::new()])),
+        5
+    );
 }
 
 #[test]
 fn frames_end_at_a_cut_and_tell_a_corrupt_payload() {
     // TensorFlow's frame of no bytes.
-    let empty = [0, 0, 0, 0, 0, 0, 0, 0, 0x29, 0x03, 0x98, 0x07, 0xd8, 0xea, 0x82, 0xa2];
+    let empty = [
+        0, 0, 0, 0, 0, 0, 0, 0, 0x29, 0x03, 0x98, 0x07, 0xd8, 0xea, 0x82, 0xa2,
+    ];
     let mut buffer = [empty; 3].concat();
     buffer[31] ^= 1;
     let frames = walk_frames(&buffer[..47], 0, 47, 0);
-    assert_eq!((frames.ends, frames.sound), (vec![16, 32], vec![true, false]));
+    assert_eq!(
+        (frames.ends, frames.sound),
+        (vec![16, 32], vec![true, false])
+    );
     assert_eq!(crc32c(b"56789", crc32c(b"1234", 0)), 0xe306_9283);
+}
+
+#[test]
+fn no_field_has_the_number_zero_even_in_a_group() {
+    let malformed = [0, 1].map(|row| (row, Unreadable::Malformed));
+    assert_eq!(decode(&[b"\0\0", b"\x7b\0\0\x7c"]).unreadable, malformed);
 }
