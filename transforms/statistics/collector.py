@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.model import Column, Schema
 from seqbeam.transforms.columns.cells import Cells, from_column, lengths_of, splits_of
 from seqbeam.transforms.statistics.distribution import Distribution
@@ -14,11 +13,9 @@ from seqbeam.transforms.statistics.estimates import Sizes
 
 #: A schema with more features than this gets smaller sketches, so that it still fits in memory.
 WIDE_FEATURES = 250
-_SIZES = Sizes(distinct=4096, points=2048, counters=2048)
-_WIDE_SIZES = Sizes(distinct=1024, points=512, counters=512)
-# Batches are held back until there is this much: a pass over a column has a fixed cost.
-_HELD_BYTES_PER_FEATURE = 512 << 10
-_MAX_HELD_BYTES = 3512 << 10
+_SIZES = Sizes(distinct=4096, points=2048, counters=2048, held_bytes=256 << 10)
+_WIDE_SIZES = Sizes(distinct=1024, points=512, counters=512, held_bytes=128 << 10)
+_MAX_HELD_BYTES = 32 << 20
 
 
 class ColumnStatistics:
@@ -26,26 +23,27 @@ class ColumnStatistics:
         self.column = column
         self.present = 0  # Records with at least one value.
         self.empty_steps = 0
-        self.distributions = {"values": Distribution(column.feature.dtype, sizes)}
-        for name, applies in (
-            ("steps", column.is_sequence),
-            ("value_counts", column.feature.is_ragged),
-            ("value_bytes", column.feature.type in BYTES_TYPES),
-        ):
-            if applies:
-                self.distributions[name] = Distribution("int64", sizes)
+        values = Distribution(column.feature.dtype, sizes)
+        self.distributions = {"values": values}
+        if column.is_sequence:
+            self.distributions["steps"] = Distribution("int64", sizes)
+        if column.feature.is_ragged:
+            self.distributions["value_counts"] = Distribution("int64", sizes)
+        if values.lengths:
+            self.distributions["value_bytes"] = values.lengths
 
     def add(self, array: pa.Array) -> None:
-        values = array.flatten() if self.column.is_sequence else array
+        values = array
+        if self.column.is_sequence:
+            values, steps = array.flatten(), lengths_of(array)
+            self.distributions["steps"].add(pa.array(steps))
         if self.column.feature.shape or values.null_count:
             values = self._count_cells(from_column(array, self.column))
         elif self.column.is_sequence:  # The usual case, with one value for each step, is quicker.
-            self.present += int(np.count_nonzero(lengths_of(array)))
+            self.present += int(np.count_nonzero(steps))
         else:
             self.present += len(values)
-        self.distributions["values"].add(values, self.distributions.get("value_bytes"))
-        if self.column.is_sequence:
-            self.distributions["steps"].add(pa.array(lengths_of(array)))
+        self.distributions["values"].add(values)
 
     def _count_cells(self, cells: Cells) -> pa.Array:
         filled = int(np.count_nonzero(cells.counts))
@@ -78,34 +76,18 @@ class Collector:
     def __init__(self, schema: Schema) -> None:
         columns = schema.columns
         sizes = _WIDE_SIZES if len(columns) > WIDE_FEATURES else _SIZES
+        sizes = sizes._replace(held_bytes=min(sizes.held_bytes, _MAX_HELD_BYTES // len(columns)))
         self.records = 0
         self.columns = [ColumnStatistics(column, sizes) for column in columns]
-        self._held: list[pa.RecordBatch] = []
-        self._held_bytes = 0
-        self._bytes_to_hold = min(_HELD_BYTES_PER_FEATURE * len(columns), _MAX_HELD_BYTES)
 
     def add(self, batch: pa.RecordBatch) -> None:
         """`batch` has a row for each record, and the schema's columns."""
         self.records += batch.num_rows
-        size = batch.get_total_buffer_size()
-        is_large = size > self._bytes_to_hold // 2  # Then a copy costs more than it saves.
-        if is_large or self._held_bytes + size > self._bytes_to_hold:
-            self._release()
-        self._held.append(batch)
-        self._held_bytes += size
-        if is_large:
-            self._release()
-
-    def _release(self) -> None:
-        held, self._held, self._held_bytes = self._held, [], 0
-        if held:
-            batch = held[0] if len(held) == 1 else pa.concat_batches(held)
-            for statistics, array in zip(self.columns, batch.columns, strict=True):
-                statistics.add(array)
+        for statistics, array in zip(self.columns, batch.columns, strict=True):
+            statistics.add(array)
 
     def to_bytes(self) -> bytes:
         """Lines of JSON: the number of records, then the state of each column."""
-        self._release()
         lines = [json.dumps(statistics.state()).encode() for statistics in self.columns]
         return b"\n".join([b"%d" % self.records, *lines])
 

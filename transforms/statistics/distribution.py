@@ -11,6 +11,7 @@ from seqbeam.transforms.statistics.moments import MAX_NUMBERS, Moments
 from seqbeam.transforms.statistics.tally import Tally
 
 _BLOCK_VALUES = MAX_NUMBERS  # Also few enough that each pass finds them in the cache.
+_ARRAY_BYTES = 1024  # What an array costs beside its values.
 _KEPT_AS = {"string": "binary", "bytes": "binary", "float16": "float32"}
 
 
@@ -26,17 +27,35 @@ class Distribution:
         self.count = self.nan = self.infinite = 0
         self.moments = Moments()
         self.kept: Tally | Estimates = Tally(pa.array([], self._type), np.zeros(0))
+        self.lengths = None if self.is_numeric else Distribution("int64", sizes)  # In bytes.
+        self._held: list[pa.Array] = []
+        self._held_bytes = 0
 
-    def add(self, values: pa.Array, lengths: "Distribution | None" = None) -> None:
-        """`lengths` gets the length of each value, if they are bytes."""
+    def add(self, values: pa.Array) -> None:
+        """Small arrays wait for more, or for `state`, since each pass has a fixed cost."""
+        size = values.get_total_buffer_size() + _ARRAY_BYTES
+        if size >= self._sizes.held_bytes:
+            self._count(values)
+        elif len(values):
+            self._held.append(values)
+            self._held_bytes += size
+            if self._held_bytes >= self._sizes.held_bytes:
+                self._release()
+
+    def _release(self) -> None:
+        held, self._held, self._held_bytes = self._held, [], 0
+        if held:
+            self._count(pa.concat_arrays(held))
+
+    def _count(self, values: pa.Array) -> None:
         # A short first block, since counting many values exactly is slow if they are all distinct.
         size = _BLOCK_VALUES if self.count else 4 * self._sizes.distinct
         self.count += len(values)
         while len(values):
             block = values[:size]
             block = block if block.type == self._type else block.cast(self._type)
-            if lengths is not None:
-                self._add_bytes(block, lengths)
+            if self.lengths:
+                self._add_bytes(block, self.lengths)
             elif pa.types.is_floating(self._type):
                 self._add_floats(block.to_numpy())
             else:
@@ -74,7 +93,7 @@ class Distribution:
         if most - least < len(numbers):
             self._add_tally(Tally.of_range(numbers, least))
         else:
-            self.moments = self.moments.plus(Moments.of(numbers))
+            self.moments = self.moments.plus(Moments.of(numbers, extremes=(least, most)))
             self._keep(pa.array(numbers))
 
     def _add_tally(self, integers: Tally) -> None:
@@ -106,6 +125,7 @@ class Distribution:
         return self.kept
 
     def state(self) -> dict[str, Any]:
+        self._release()
         state: dict[str, Any] = {
             "counts": [self.count, self.nan, self.infinite],
             "moments": self.moments.state(),

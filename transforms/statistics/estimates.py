@@ -24,6 +24,7 @@ class Sizes(NamedTuple):
     distinct: int  # Values that are counted exactly, and hashes that are kept after that.
     points: int  # Of a summary of ranks.
     counters: int  # For frequent values.
+    held_bytes: int  # Of values that wait to be counted together.
 
 
 class Estimates:

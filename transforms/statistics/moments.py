@@ -25,11 +25,16 @@ class Moments:
     squares: Fraction = Fraction()
 
     @classmethod
-    def of(cls, numbers: np.ndarray, counts: np.ndarray | None = None) -> "Moments":
+    def of(
+        cls,
+        numbers: np.ndarray,
+        counts: np.ndarray | None = None,
+        extremes: tuple[int, int] | None = None,
+    ) -> "Moments":
         """Of the finite numbers, each taken once or, if they are integers, `counts` times."""
         if not len(numbers):
             return cls()
-        least, most = numbers.min().item(), numbers.max().item()
+        least, most = extremes or (numbers.min().item(), numbers.max().item())
         if not math.isfinite(least) or not math.isfinite(most):
             return cls.of(numbers[np.isfinite(numbers)])
         if counts is None:
