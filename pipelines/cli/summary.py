@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from seqbeam.pipelines.cli import terminal
-from seqbeam.pipelines.cli.comparison import compared_fields, contrast_rows
+from seqbeam.pipelines.cli.comparison import compared_fields, contrast_rows, shortened
 from seqbeam.pipelines.cli.terminal import size
 from seqbeam.schemas.errors import nearest
 from seqbeam.transforms.dataset.comparison import Contrast
@@ -120,9 +120,9 @@ def show(summary: Summary) -> None:
     if summary._manifest and REPORT in summary._manifest.other_files:
         rows.append(("report", join(summary.output, REPORT)))
     elif summary.report:
-        rows.append(("report", summary.report))
+        rows.append(("report", shortened(summary.report)))
     if summary.table:
-        rows.append(("table", summary.table))
+        rows.append(("table", shortened(summary.table)))
     lines = [f"  {label:<9} {text}" for label, text in rows]
     terminal.say(headline, *lines, to_stderr=bool(summary.refusals))
 
