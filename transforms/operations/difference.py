@@ -1,13 +1,13 @@
 """`difference`: each step's value less the one before, exact for integers."""
 
 import numpy as np
-import pyarrow as pa
 
 from seqbeam.schemas.dtypes import FLOAT_TYPES
 from seqbeam.schemas.errors import SchemaError
 from seqbeam.transforms.columns.cells import Cells, splits_of, to_column
 from seqbeam.transforms.operations.arguments import NUMBERS, Arguments
 from seqbeam.transforms.operations.declarations import derived, with_column
+from seqbeam.transforms.operations.nesting import as_arrow
 from seqbeam.transforms.operations.protocol import Operation
 from seqbeam.transforms.operations.rows import Rows, numbers_of
 from seqbeam.transforms.operations.step_group import StepGroup, check_has_steps, step_shape
@@ -39,7 +39,7 @@ class Difference(Operation):
         steps = cells.counts // size if cells.steps is None else cells.steps
         is_first = np.zeros(steps.sum(), bool)
         is_first[splits_of(steps)[:-1][steps > 0]] = True
-        counts, before = cells.counts, np.roll(numbers, 1, axis=0)
+        counts, before = cells.counts, np.concatenate([numbers[-1:], numbers[:-1]])
         if len(numbers) < len(is_first):  # Some steps are null.
             has_value = counts > 0
             has_result = has_value & (is_first | np.roll(has_value, 1))
@@ -53,7 +53,7 @@ class Difference(Operation):
             gaps[is_first[:, None] & np.isinf(numbers)] = 0
         else:
             gaps = numbers.astype(np.int64) - before.astype(np.int64)
-        result = Cells(pa.array(gaps.ravel()), counts, cells.steps)
+        result = Cells(as_arrow(gaps.ravel()), counts, cells.steps)
         rows = rows.with_arrays({self.result.name: to_column(result, self.result)})
         if self.is_float:
             return rows

@@ -6,10 +6,11 @@ import pyarrow as pa
 from seqbeam.schemas.dtypes import BYTES_TYPES
 from seqbeam.schemas.errors import SchemaError
 from seqbeam.schemas.model import Column
-from seqbeam.transforms.columns.cells import lengths_of, splits_of
+from seqbeam.transforms.columns.cells import splits_of
 from seqbeam.transforms.operations.arguments import MAX_COUNT, Arguments
 from seqbeam.transforms.operations.declarations import with_other_lengths
 from seqbeam.transforms.operations.lookup import Lookup
+from seqbeam.transforms.operations.nesting import items_of, steps_of
 from seqbeam.transforms.operations.protocol import Operation
 from seqbeam.transforms.operations.rows import Rows, numbers_of
 from seqbeam.transforms.operations.step_group import StepGroup, check_has_steps, for_each_step
@@ -37,7 +38,7 @@ class Condition:
     def is_met(self, items: pa.Array) -> np.ndarray:
         """For each item, which is a value or nested lists of them."""
         if pa.types.is_list(items.type):
-            failures = splits_of(~self.is_met(items.flatten()))[splits_of(lengths_of(items))]
+            failures = splits_of(~self.is_met(items_of(items)))[splits_of(steps_of(items))]
             is_met = np.diff(failures) == 0
             return is_met & numbers_of(items.is_valid()) if items.null_count else is_met
         if items.null_count:
@@ -76,7 +77,7 @@ class FilterRows(Operation):
         array = rows.arrays[self.column.name]
         is_kept = self.condition.is_met(array) if self.condition else np.ones(len(rows), bool)
         if self._counts_steps:
-            steps = lengths_of(array)
+            steps = steps_of(array)
             is_kept &= (steps >= self.min_steps) & (steps <= self.max_steps)
         return rows.where(is_kept)
 

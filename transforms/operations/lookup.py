@@ -18,6 +18,7 @@ class Lookup:
         self._known = known
         if len(known) <= _FEW_VALUES:
             return
+        self._numbers = known.to_numpy() if pa.types.is_integer(known.type) else None
         bits = (3 * len(known)).bit_length()
         self._shift, self._last_slot = np.uint64(64 - bits), (1 << bits) - 1
         self._table = np.zeros(1 << bits, np.int32)  # A position plus one, or 0 in a free slot.
@@ -27,8 +28,9 @@ class Lookup:
     def positions(self, values: pa.Array) -> np.ndarray:
         """Where each value is among the known ones, or -1. Both have one type."""
         if len(self._known) <= _FEW_VALUES:
-            return pc.index_in(values, self._known).fill_null(-1).to_numpy().astype(np.int64)
-        if pa.types.is_integer(values.type):
+            found = pc.index_in(values, self._known)
+            return (found.fill_null(-1) if found.null_count else found).to_numpy().astype(np.int64)
+        if pa.types.is_integer(values.type) or len(values) <= _FEW_VALUES:
             return self._probe(values)
         coded = values.dictionary_encode()
         return self._probe(coded.dictionary)[coded.indices.to_numpy()]
@@ -48,6 +50,7 @@ class Lookup:
 
     def _probe(self, values: pa.Array) -> np.ndarray:
         slots = self._slots(values)
+        values = values if self._numbers is None else values.to_numpy()
         found = self._table[slots].astype(np.int64) - 1
         waiting = np.flatnonzero(self._is_another(found, values))
         while len(waiting):
@@ -56,9 +59,9 @@ class Lookup:
             waiting = waiting[self._is_another(candidates, values.take(waiting))]
         return found
 
-    def _is_another(self, candidates: np.ndarray, values: pa.Array) -> np.ndarray:
-        if pa.types.is_integer(values.type):
-            differs = self._known.to_numpy()[candidates] != values.to_numpy()
+    def _is_another(self, candidates: np.ndarray, values: pa.Array | np.ndarray) -> np.ndarray:
+        if self._numbers is not None:
+            differs = self._numbers[candidates] != values
         else:
             occupants = self._known.take(np.maximum(candidates, 0))
             differs = pc.not_equal(occupants, values).to_numpy(zero_copy_only=False)

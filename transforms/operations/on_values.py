@@ -1,16 +1,16 @@
 """What the operations share that turn each value into another, at any nesting."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from seqbeam.schemas.arrow import value_type
 from seqbeam.schemas.model import Column
-from seqbeam.transforms.columns.cells import to_column
 from seqbeam.transforms.operations.arguments import Arguments
 from seqbeam.transforms.operations.declarations import derived, with_column
+from seqbeam.transforms.operations.nesting import as_arrow, leaves_of, with_leaves
 from seqbeam.transforms.operations.protocol import Operation
 from seqbeam.transforms.operations.rows import Rows, numbers_of, shown
 
@@ -23,10 +23,10 @@ class Unfit(NamedTuple):
     problem: str  # Follows "'column' has the value 7, ", and ends with the cure.
 
     def without(self, rows: Rows, column: Column) -> Rows:
-        cells = rows.cells(column)
-        culprits = np.flatnonzero(self.is_unfit(cells.values))
+        culprits = np.flatnonzero(self.is_unfit(leaves_of(rows.arrays[column.name])))
         if not len(culprits):
             return rows
+        cells = rows.cells(column)
 
         def describe(index: int) -> str:
             value = shown(cells.values, culprits[index])
@@ -65,11 +65,12 @@ class OnValues(Operation):
         for source, result in zip(self.sources, self.results, strict=True):
             if self.unfit:
                 rows = self.unfit.without(rows, source)
-            cells = rows.cells(source)
+            array, declared = rows.arrays[source.name], value_type(result.feature)
             with np.errstate(all="ignore"):
-                converted = self.convert(cells.values)
-            values = pa.array(converted) if isinstance(converted, np.ndarray) else converted
-            rows = rows.with_arrays({result.name: to_column(replace(cells, values=values), result)})
+                converted = self.convert(leaves_of(array))
+            values = as_arrow(converted) if isinstance(converted, np.ndarray) else converted
+            values = values if values.type == declared else values.view(declared)
+            rows = rows.with_arrays({result.name: with_leaves(array, values)})
         return rows
 
 

@@ -14,6 +14,7 @@ from seqbeam.transforms.columns.verdicts import Reject
 from seqbeam.transforms.operations.arguments import Arguments
 from seqbeam.transforms.operations.declarations import by_column_names
 from seqbeam.transforms.operations.fits import FittedFigures
+from seqbeam.transforms.operations.nesting import leaves_of
 from seqbeam.transforms.operations.protocol import Operation
 from seqbeam.transforms.operations.recipe_file import Instruction, RecipeFile
 from seqbeam.transforms.operations.rows import BatchTooLargeError, Rows
@@ -128,9 +129,9 @@ class Program:
         for rows, _, rejects, stages in self._pieces(batch, before_last, only_first=True):
             stages.append(rows)
             values = [
-                (number, stages[number].cells(given.named(name)).values)
-                for number, _, operation, given in map(self.operations.__getitem__, numbers)
-                for name in operation.reads
+                (number, leaves_of(stages[number].arrays[name]))
+                for number in numbers
+                for name in self.operations[number].operation.reads
             ]
             yield Observed(values, sorted(rejects))
 

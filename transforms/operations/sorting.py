@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from seqbeam.schemas.errors import SchemaError
 from seqbeam.transforms.operations.arguments import Arguments
 from seqbeam.transforms.operations.protocol import Operation
-from seqbeam.transforms.operations.rows import Rows
+from seqbeam.transforms.operations.rows import Rows, numbers_of
 from seqbeam.transforms.operations.step_group import StepGroup, for_each_step, step_shape
 
 _ORDER = [("row", "ascending"), ("key", "ascending")]
@@ -28,8 +28,20 @@ class SortSteps(Operation):
     def apply(self, rows: Rows) -> Rows:
         rows, steps = self.group.measure(rows)
         keys = for_each_step(rows.arrays[self.by.name], steps)
+        if _is_sorted(keys, steps):  # As logs mostly are.
+            return rows
         if keys.type == pa.float16():  # Which Arrow cannot sort.
             keys = keys.cast(pa.float32())
         batch = pa.record_batch({"row": np.repeat(np.arange(len(rows)), steps), "key": keys})
         positions = pc.sort_indices(batch, _ORDER).to_numpy().view(np.int64)
         return self.group.take(rows, steps, steps, positions)
+
+
+def _is_sorted(keys: pa.Array, steps: np.ndarray) -> bool:
+    if keys.null_count or not pa.types.is_primitive(keys.type):
+        return False
+    numbers = numbers_of(keys)
+    is_in_order = np.ones(len(numbers) + 1, bool)
+    is_in_order[1:-1] = numbers[1:] >= numbers[:-1]
+    is_in_order[steps.cumsum()] = True
+    return bool(is_in_order.all())

@@ -7,6 +7,7 @@ from seqbeam.schemas.errors import SchemaError
 from seqbeam.schemas.model import Column, Schema
 from seqbeam.transforms.columns.cells import splits_of
 from seqbeam.transforms.operations.arguments import Arguments
+from seqbeam.transforms.operations.nesting import as_arrow, as_offsets, items_of, steps_of
 from seqbeam.transforms.operations.rows import Rows
 
 
@@ -41,8 +42,8 @@ class StepGroup:
 
     def measure(self, rows: Rows) -> tuple[Rows, np.ndarray]:
         """The rows whose columns agree, and the number of steps in each."""
-        lengths = np.stack([np.diff(_offsets(rows.arrays[name])) for name in self.names])
-        steps = lengths.max(axis=0).astype(np.int64)
+        lengths = np.array([steps_of(rows.arrays[name]) for name in self.names], np.int64)
+        steps = lengths.max(axis=0)
         if (lengths == steps).all():
             return rows, steps
         is_exempt = [[c.is_sequence and not c.must_be_present] for c in self.columns]
@@ -63,12 +64,16 @@ class StepGroup:
     ) -> Rows:
         """Rows with `counts` steps each, from `positions`. `parents` are the rows that they come
         from, if not one from each."""
-        arrays, indices, splits = {}, pa.array(positions), _as_offsets(counts)
+        arrays, indices, splits = {}, as_arrow(positions), as_offsets(counts)
+        # As when one record is cut, which is what a server does.
+        is_stretch = len(counts) == 1 and counts[0] and (np.diff(positions) == 1).all()
+        total = steps.sum()
         for name, array in rows.arrays.items():
             if name not in self.names:
                 arrays[name] = array if parents is None else array.take(parents)
-            elif len(items := array.flatten()) == steps.sum():
-                arrays[name] = pa.ListArray.from_arrays(splits, items.take(indices))
+            elif len(items := items_of(array)) == total:
+                items = items.slice(positions[0], counts[0]) if is_stretch else items.take(indices)
+                arrays[name] = pa.ListArray.from_arrays(splits, items)
             else:
                 arrays[name] = take_steps(array, steps, counts, positions, parents)
         return Rows(
@@ -84,21 +89,21 @@ def take_steps(
     parents: np.ndarray | None = None,
 ) -> pa.Array:
     """As `StepGroup.take`, for one column, which may be empty in rows that have steps."""
-    own = np.diff(_offsets(array))
+    own = steps_of(array)
     is_there, lacking = own == steps, splits_of(steps - own)[:-1]
     if parents is not None:
         is_there, lacking = is_there[parents], lacking[parents]
     own_positions = (positions - np.repeat(lacking, counts))[np.repeat(is_there, counts)]
-    items = array.flatten().take(own_positions)
-    return pa.ListArray.from_arrays(_as_offsets(counts * is_there), items)
+    items = items_of(array).take(own_positions)
+    return pa.ListArray.from_arrays(as_offsets(counts * is_there), items)
 
 
 def for_each_step(array: pa.Array, steps: np.ndarray) -> pa.Array:
     """The column's item at every step of the group, which is null where the list is absent."""
-    items = array.flatten()
+    items = items_of(array)
     if len(items) == steps.sum():
         return items
-    is_there = np.repeat(np.diff(_offsets(array)) == steps, steps)
+    is_there = np.repeat(steps_of(array) == steps, steps)
     return items.take(pa.array(np.cumsum(is_there) - 1, mask=~is_there))
 
 
@@ -141,11 +146,3 @@ def _without_unaligned(
         )
 
     return rows.rejecting(culprits, "unaligned", name, describe)
-
-
-def _offsets(lists: pa.Array) -> np.ndarray:
-    return lists.offsets.to_numpy() if len(lists) else np.zeros(1, np.int32)
-
-
-def _as_offsets(counts: np.ndarray) -> pa.Array:
-    return pa.array(splits_of(counts).astype(np.int32))

@@ -68,7 +68,9 @@ class Vocabulary(OnValues):
     def keys_of(self, values: pa.Array) -> pa.Array:
         if self.is_text:
             return values.cast(pa.large_binary())
-        return pa.array(numbers_of(values).astype(np.int64, copy=False))
+        return (
+            values if values.type == pa.int64() else pa.array(numbers_of(values).astype(np.int64))
+        )
 
     def convert(self, values: pa.Array) -> np.ndarray:
         with _one_build_at_a_time:
