@@ -60,19 +60,24 @@ class Cells:
     def _runs(self, edges: np.ndarray, records: np.ndarray) -> "Cells":
         """As `keep`, by copying whole runs, which start and stop at `edges`."""
         cells = edges if self.steps is None else splits_of(self.steps)[edges]
-        values = self._values_before(cells).reshape(-1, 2).tolist()
-        pieces = [self.values.slice(start, stop - start) for start, stop in values]
-        counts = [self.counts[start:stop] for start, stop in cells.reshape(-1, 2).tolist()]
-        return Cells(
-            pa.concat_arrays(pieces or [self.values[:0]]),
-            np.concatenate(counts or [self.counts[:0]]),
-            None if self.steps is None else self.steps[records],
-        )
+        steps = None if self.steps is None else self.steps[records]
+        if steps is not None and steps.sum() == len(self.counts):  # As for unreadable records.
+            return Cells(self.values, self.counts, steps)
+        if len(self.values) == len(self.counts) == np.count_nonzero(self.counts):
+            values = _runs_of(self.values, cells)
+            return Cells(values, self.counts[: len(values)], steps)
+        counts = _runs_of(pa.array(self.counts), cells).to_numpy()
+        return Cells(_runs_of(self.values, self._values_before(cells)), counts, steps)
 
     def _values_before(self, cells: np.ndarray) -> np.ndarray:
         """For ascending cells. Several times faster than all the splits."""
         bounds, places = np.unique([0, *cells, len(self.counts)], return_inverse=True)
         return splits_of(np.add.reduceat(self.counts, bounds[:-1]))[places[1:-1]]
+
+
+def _runs_of(array: pa.Array, edges: np.ndarray) -> pa.Array:
+    runs = [array.slice(start, stop - start) for start, stop in edges.reshape(-1, 2).tolist()]
+    return pa.concat_arrays(runs or [array[:0]])
 
 
 def to_column(cells: Cells, column: Column) -> pa.Array:

@@ -1,6 +1,7 @@
 """Reads a unit as batches that are bounded in bytes, across as many shards as it takes."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -111,6 +112,7 @@ class UnitReader:
         self._storage_of = storage_of
         self._max_record_bytes = max_record_bytes
         self._limit = limit
+        _let_memory_be_reused()
 
     def __iter__(self) -> Iterator[Batch]:
         items: list[tuple[int, Frames | Fault]] = []
@@ -151,6 +153,14 @@ class UnitReader:
                 yield item
         self.stored_bytes_read = read_before + part.stop - part.start
         self.extents.append(Extent(compression, start, reader.position))
+
+
+@functools.cache
+def _let_memory_be_reused() -> None:
+    """glibc gives freed memory back to the system, for each batch to fault in again, until it has
+    seen one large block freed. This is nearly the largest that counts, and is never touched.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def whole(shard: Shard) -> Unit:
