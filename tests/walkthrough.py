@@ -13,6 +13,8 @@ from tests import stages
 from tests.commands import PROJECT, run
 from tests.pages import fenced
 
+_VARYING = re.compile(r" in [\d.]+ s$| \([\d.]+ KiB\)$", re.MULTILINE)
+
 
 def walk_through(name, folder, monkeypatch):
     """A YAML block that starts with `# NAME` is saved as that file. In `text`, ... is anything."""
@@ -23,7 +25,7 @@ def walk_through(name, folder, monkeypatch):
     for language, text in fenced(name):
         if language == "text":
             flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-            shown, printed = (re.sub(r" in [\d.]+ s$", "", t, flags=re.M) for t in (text, printed))
+            shown, printed = _VARYING.sub("", text), _VARYING.sub("", printed)
             assert doctest.OutputChecker().check_output(shown, printed, flags), printed
         elif language == "yaml":
             Path(text.split()[1]).write_text(text)

@@ -39,7 +39,7 @@ def check_format(job: Job, part_format: PartFormat, has_splits: bool = False) ->
 def check_result(job: Job, manifest: Manifest, staged: str) -> None:
     """Again before the old output is touched: the run may have begun with no table."""
     if job.partition:
-        job.partition.check(job.storage, _columns(job, staged, manifest), _has_splits(manifest))
+        job.partition.check(job.storage, _columns(job, staged, manifest), bool(manifest.splits))
 
 
 def register_result(job: Job, is_refused: bool) -> None:
@@ -73,7 +73,7 @@ def _register(
 ) -> None:
     if job.partition:
         columns = _columns(job, manifest.files[0].path, manifest)
-        rows = TableRows(manifest.files, columns, _has_splits(manifest))
+        rows = TableRows(manifest.files, columns, bool(manifest.splits))
         job.partition.replace(job.storage, rows, is_current, always_commits)
 
 
@@ -82,7 +82,3 @@ def _columns(job: Job, name: str, manifest: Manifest) -> pa.Schema:
     path = job.path(name if job.storage.stat(job.path(name)) else manifest.files[0].path)
     with job.storage.open(path) as part:
         return pq.read_schema(part)
-
-
-def _has_splits(manifest: Manifest) -> bool:
-    return any("/split=" in part.path for part in manifest.files)

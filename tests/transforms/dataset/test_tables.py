@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import seqbeam
 from tests import stages
 from tests.commands import PROJECT, run
 from tests.days import ADDED, expected_row, table_ids, table_rows, write_day
@@ -132,6 +133,22 @@ def test_rows_for_each_step_go_into_a_table(table):
     expected = pl.read_parquet(table / "dt=1/data", hive_partitioning=False)
     found = pl.read_delta(str(table)).drop("dt")
     assert found.sort("_file", "_offset", "_step").to_dicts() == expected.to_dicts()
+
+
+def test_the_shares_of_a_recipe_are_partitions_within_a_day(table, tmp_path):
+    three_days(table)
+    recipe = {"operations": [{"select": ["id"]}], "split": {"by": "id", "shares": {"a": 1, "b": 1}}}
+    rows = tmp_path / "rows"
+    for day in ("dt=1", "dt=2"):
+        seqbeam.transform(table / day, rows / day, recipe=recipe, table=rows)
+    seqbeam.transform(table / "dt=3", rows / "dt=2", recipe=recipe, table=rows, overwrite=True)
+    expected = pl.read_parquet(rows / "*/data/*/*.parquet", hive_partitioning=True).sort("id")
+    assert [(row["id"], row["split"]) for row in table_rows(rows)] == expected["id", "split"].rows()
+    assert table_ids(rows) == [0, 1, 4, 5]
+    with pytest.raises(
+        seqbeam.UsageError, match=r"by \['dt', 'split'\], and this output by \['dt'"
+    ):
+        seqbeam.transform(table / "dt=3", rows / "dt=3", table=rows)
 
 
 @pytest.mark.parametrize(
