@@ -6,19 +6,23 @@ calls for. So `NO` stays a country code, `1.10` stays a version, and `"5"` can b
 
 import base64
 import io
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ruamel.yaml import YAML, nodes
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.emitter import RoundTripEmitter
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from seqbeam.schemas import long_lists
 from seqbeam.schemas.errors import Location, SchemaError, printable
 from seqbeam.schemas.model import MAX_SCHEMA_VALUES, Feature, Schema
 
 _TAG = "tag:yaml.org,2002:"
+_LONG_TEXT, _LONG_LIST = 50_000, 1_000
 _SECTIONS = ("context", "sequence")
 _NO_BREAK_SPACE = "YAML does not take a no-break space (U+00A0) for a space. Type a plain one."
 _NO_CHARACTER = "an escape stands for no character. Type the character itself, or use !!binary."
@@ -85,7 +89,8 @@ class YamlDocument:
         yaml = YAML(typ="safe", pure=True)
         yaml.composer.warn_double_anchors = False
         try:
-            return self.plain(yaml.compose(text), location)
+            root = long_lists.composed(text) if len(text) > _LONG_TEXT else None
+            return self.plain(root or yaml.compose(text), location)
         except MarkedYAMLError as error:
             raise _syntax_error(error, text, source) from None
         except ReaderError as error:
@@ -101,38 +106,40 @@ class YamlDocument:
         except (OverflowError, ValueError):
             raise SchemaError(_NO_CHARACTER, (), source) from None
 
-    def plain(self, node: nodes.Node | None, location: Location) -> Any:
+    def plain(self, node: Any, location: Location) -> Any:
         self._nodes_left -= 1
         if self._nodes_left < 0:
             raise self.error(
                 f"more than {MAX_SCHEMA_VALUES:,} values. Shorten the schema.", location[:3]
             )
-        if isinstance(node, nodes.MappingNode):
+        if node is None:
+            return None
+        if node.id == "mapping":
             return self._mapping(node, location)
-        if isinstance(node, nodes.SequenceNode):
+        if node.id == "sequence":
             if len(location) == 1:
                 for index, item in enumerate(node.value):
                     self._lines[*location, index] = item.start_mark.line + 1
             return [self.plain(item, (*location, index)) for index, item in enumerate(node.value)]
-        return None if node is None else self._scalar(node, location)
+        return self._scalar(node, location)
 
     def holds_names(self, location: Location) -> bool:
         """Whether the keys there are the user's own names, whose letter case counts."""
         return len(location) == 1
 
-    def _mapping(self, node: nodes.MappingNode, location: Location) -> dict[str, Any]:
+    def _mapping(self, node: Any, location: Location) -> dict[str, Any]:
         holds_names = self.holds_names(location)
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
             if key_node.tag == _TAG + "merge":
-                is_list = isinstance(value_node, nodes.SequenceNode)
+                is_list = value_node.id == "sequence"
                 for inherited in value_node.value if is_list else [value_node]:
-                    if not isinstance(inherited, nodes.MappingNode):
+                    if inherited.id != "mapping":
                         raise self.error("`<<` takes the alias of a mapping.", location)
                     merged = self.plain(inherited, location) | merged
                 continue
-            if not isinstance(key_node, nodes.ScalarNode):
+            if key_node.id != "scalar":
                 raise self.error("a key must be a name. Put it in quotes.", location)
             key = self._text(key_node, location)
             key = key if holds_names else key.lower()
@@ -155,7 +162,7 @@ class YamlDocument:
         except UnicodeDecodeError:
             raise self.error(_NO_CHARACTER, location) from None
 
-    def _scalar(self, node: nodes.Node, location: Location) -> str | bytes | None:
+    def _scalar(self, node: Any, location: Location) -> str | bytes | None:
         text = self._text(node, location)
         if node.tag == _TAG + "binary":
             try:
@@ -203,14 +210,31 @@ def settings_to_yaml(settings: dict[str, Any]) -> str:
 
 def _dump(document: CommentedMap) -> str:
     yaml, stream = YAML(), io.StringIO()
+    yaml.Emitter = _Emitter
     yaml.width = 2**30
     yaml.indent(sequence=4, offset=2)
     yaml.representer.ignore_aliases = lambda _: True
     yaml.representer.add_representer(
         type(None), lambda representer, _: representer.represent_scalar(_TAG + "null", "null")
     )
+    yaml.representer.add_representer(
+        _Run, lambda representer, run: representer.represent_scalar(_TAG + "str", run)
+    )
     yaml.dump(document, stream)
     return stream.getvalue()
+
+
+class _Run(str):
+    """Items of a list that are spelled already, with their commas."""
+
+
+class _Emitter(RoundTripEmitter):
+    def expect_node(self, *arguments: Any, **keywords: Any) -> None:
+        if isinstance(run := getattr(self.event, "value", None), _Run):
+            self.write_indicator(run, need_whitespace=True)
+            self.state = self.states.pop()
+        else:
+            super().expect_node(*arguments, **keywords)
 
 
 def _group(keys: tuple[str, ...]) -> Any:
@@ -226,12 +250,23 @@ def _flow(value: Any) -> Any:
     items: CommentedMap | CommentedSeq
     if isinstance(value, dict):
         items = CommentedMap((key, _flow(item)) for key, item in value.items())
+    elif isinstance(value, tuple) and len(value) > _LONG_LIST:
+        items = CommentedSeq(list(_in_runs(value)))
     elif isinstance(value, tuple):
         items = CommentedSeq(_flow(item) for item in value)
     else:
         return _scalar(value)
     items.fa.set_flow_style()
     return items
+
+
+def _in_runs(values: tuple[Any, ...]) -> Iterator[Any]:
+    spelled = zip(values, map(long_lists.spelled, values), strict=True)
+    for is_evident, run in itertools.groupby(spelled, lambda pair: pair[1] is not None):
+        if is_evident:
+            yield _Run(", ".join(str(text) for _, text in run))
+        else:
+            yield from (_flow(value) for value, _ in run)
 
 
 def _scalar(value: Any) -> Any:

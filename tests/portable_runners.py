@@ -149,6 +149,7 @@ def contents(output):
     """All that must be the same on every runner."""
     told = manifest(output)
     keys = ("run", "records", "rejected_by_reason", "reject_examples", "damaged", "inputs")
+    keys += ("decoder",)  # The workers load the extension wherever this process does.
     return rows(output), rejects(output), {key: told[key] for key in keys}
 
 
