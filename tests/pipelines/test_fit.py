@@ -9,6 +9,7 @@ import pytest
 import seqbeam
 from seqbeam.transforms.operations import merge_plan
 from seqbeam.transforms.passes import fit, fit_stages
+from seqbeam.transforms.storage.local import LocalStorage
 from tests import stages, visits
 from tests.commands import run
 from tests.failing_storage import (
@@ -22,6 +23,7 @@ from tests.random_recipes import assert_same_rows
 from tests.visits import RECIPE, SCHEMA
 
 VISITS = visits.visits()
+SPLIT = {"split": RECIPE["split"]}
 ITEMS = {"operations": [{"vocabulary": {"column": "item"}}, {"min_max": {"column": "price"}}]}
 
 
@@ -174,24 +176,40 @@ def test_a_folder_that_is_not_as_it_was_fitted_is_refused(tmp_path, out, damage,
         seqbeam.load_recipe(out)
 
 
-@pytest.mark.parametrize("command", ["fit", "parse"])
+def failing_at_reads_too(monkeypatch, error):
+    storage = FailingStorage(monkeypatch, error)
+
+    def counted(method):
+        return lambda *arguments: storage._change() or method(*arguments)
+
+    for name in ("stat", "list", "open", "read"):
+        monkeypatch.setattr(LocalStorage, name, counted(getattr(LocalStorage, name)))
+    return storage
+
+
 @pytest.mark.parametrize(
-    ("recipe", "error"),
+    ("command", "recipe", "failing", "error"),
     [
-        (ITEMS | {"split": RECIPE["split"]}, OSError("Input/output error")),
-        pytest.param(RECIPE, OSError("Input/output error"), marks=pytest.mark.slow),
-        pytest.param(RECIPE, Crash(), marks=pytest.mark.slow),
+        ("fit", ITEMS, FailingStorage, OSError("Input/output error")),
+        pytest.param("parse", RECIPE, FailingStorage, Crash(), marks=pytest.mark.slow),
+        pytest.param(
+            "parse",
+            ITEMS | SPLIT,
+            failing_at_reads_too,
+            OSError("I/O error"),
+            marks=pytest.mark.slow,
+        ),
     ],
 )
-def test_a_rerun_after_a_failure_at_any_change_equals_a_clean_run(
-    tmp_path, out, monkeypatch, command, recipe, error
+def test_a_rerun_after_a_failure_at_any_call_equals_a_clean_run(
+    tmp_path, out, monkeypatch, command, recipe, failing, error
 ):
     clean, empty = tmp_path / "clean", tmp_path / "empty"
     flags = [command, *visits.put(tmp_path, VISITS[:8], recipe, 1), "--unit_bytes=1000", "--output"]
     everything = contents if command == "parse" else files
     run(*flags, clean)
     empty.mkdir()
-    storage = FailingStorage(monkeypatch, error)
+    storage = failing(monkeypatch, error)
 
     def attempt():
         assert run(*flags, out, expect=None).status in (1, 2) or storage.changes <= storage.limit

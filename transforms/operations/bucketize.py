@@ -75,7 +75,7 @@ class _EqualShares:
     is_text = False
 
     def __init__(self, buckets: int, value_type: str) -> None:
-        self._buckets = buckets
+        self._buckets, self.most_kept = buckets, SAMPLE_SIZE + 1  # One more gives the threshold.
         is_float = value_type in dtypes.FLOAT_TYPES
         self._wide_type = "float64" if is_float else "uint64" if value_type == "uint64" else "int64"
 
@@ -85,7 +85,7 @@ class _EqualShares:
         return pa.array(wide.view(np.int64))
 
     def shortlist(self, final: ValueCounts) -> ValueCounts:
-        kept = SAMPLE_SIZE + 1  # The one more gives the threshold.
+        kept = self.most_kept
         if len(final.counts) <= kept:
             return final
         return final.take(np.argpartition(_priorities(final), -kept)[-kept:])

@@ -78,6 +78,7 @@ class CountsFit(Protocol):
     """Counts are merged by the hash of the value, so no worker sees more than a shortlist."""
 
     is_text: bool
+    most_kept: int  # By a shortlist.
 
     def keys(self, values: pa.Array) -> pa.Array:
         """What is counted of a column's values, as int64 or large_binary."""

@@ -3,6 +3,7 @@
 import functools
 import io
 import threading
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,7 @@ from seqbeam.transforms.operations.rows import numbers_of
 
 MAX_VOCABULARY = 100_000_000  # Every worker holds it, with its hash table.
 
+_PIECE_VALUES = 1 << 20
 _ARROW_TYPES = {"string": pa.large_string(), "bytes": pa.large_binary()}
 _one_build_at_a_time = threading.Lock()
 
@@ -84,17 +86,20 @@ class Vocabulary(OnValues):
     def _lookup(self) -> Lookup:
         return Lookup(self.keys_of(self.known))
 
-    def figures_of(self, values: pa.Array, counts: pa.Array, **numbers: float) -> FittedFigures:
-        ids, sink = np.arange(len(values)) + (1 + self.oov_buckets), io.BytesIO()
-        pq.write_table(
-            pa.table({"id": ids, "value": values, "count": counts}),
-            sink,
-            compression="zstd",
-            use_dictionary=False,
-            column_encoding=dict.fromkeys(("id", "count"), "DELTA_BINARY_PACKED"),
-        )
+    def figures_of(self, pieces: Iterable[ValueCounts], **numbers: float) -> FittedFigures:
+        """`pieces` are the known values in their order, as keys, with counts that may be null."""
+        fields = pa.schema({"id": pa.int64(), "value": self.arrow_type, "count": pa.int64()})
+        encodings = dict.fromkeys(("id", "count"), "DELTA_BINARY_PACKED")
+        sink, size = io.BytesIO(), 0
+        with pq.ParquetWriter(
+            sink, fields, compression="zstd", use_dictionary=False, column_encoding=encodings
+        ) as writer:
+            for values, counts in pieces:
+                ids = np.arange(len(values)) + (1 + self.oov_buckets + size)
+                writer.write(pa.table([ids, values.view(self.arrow_type), counts], schema=fields))
+                size += len(values)
         own = {"name": self.name, "type": self.value_type, "oov_buckets": self.oov_buckets}
-        return FittedFigures({**own, "size": len(values), **numbers}, sink.getvalue())
+        return FittedFigures({**own, "size": size, **numbers}, sink.getvalue())
 
     def _listed(self, given: Arguments) -> FittedFigures:
         for key in ("top_k", "min_count"):
@@ -103,7 +108,7 @@ class Vocabulary(OnValues):
         values = pa.array(given.values("values", self.value_type), self.arrow_type)
         if len(values.unique()) < len(values):
             raise SchemaError("lists a value twice. Remove one.", ("values",))
-        return self.figures_of(values, pa.nulls(len(values), pa.int64()))
+        return self.figures_of([ValueCounts(values, pa.nulls(len(values), pa.int64()))])
 
     def _checked(self, figures: FittedFigures) -> FittedFigures:
         """That a vocabulary which was fitted before suits these columns and settings."""
@@ -129,7 +134,9 @@ class _Ranking:
         self.is_text, self.keys = vocabulary.is_text, vocabulary.keys_of
         self._vocabulary = vocabulary
         self._earlier_figures = earlier
-        self._room = max(0, vocabulary.top_k - (earlier.numbers["size"] if earlier else 0))
+        earlier_size = earlier.numbers["size"] if earlier else 0
+        self._room = max(0, vocabulary.top_k - earlier_size)
+        self.most_kept = earlier_size + self._room
 
     @functools.cached_property
     def _earlier(self) -> pa.Array:
@@ -140,40 +147,46 @@ class _Ranking:
         return Lookup(self._earlier)
 
     def shortlist(self, final: ValueCounts) -> ValueCounts:
-        is_earlier = self._earlier_lookup.positions(final.values) >= 0
-        new = np.flatnonzero(~is_earlier & (final.counts >= self._vocabulary.min_count))
-        if len(new) > self._room:
-            new = new[self._order(final.take(new))[: self._room]]
-        kept = np.concatenate([np.flatnonzero(is_earlier), new])
-        if len(kept) > MAX_VOCABULARY:
+        is_kept = is_new = final.counts >= self._vocabulary.min_count
+        if len(self._earlier):
+            is_earlier = self._earlier_lookup.positions(final.values) >= 0
+            is_kept, is_new = is_new | is_earlier, is_new & ~is_earlier
+        if np.count_nonzero(is_new) > self._room:
+            new = np.flatnonzero(is_new)
+            is_kept[new[self._order(final.take(new))[self._room :]]] = False
+        if np.count_nonzero(is_kept) > MAX_VOCABULARY:
             raise DataError(
                 f"the vocabulary {self._vocabulary.name!r} would have over {MAX_VOCABULARY:,} "
                 "values, which is the limit. Set `top_k` or `min_count`, or use `hash`."
             )
-        return final if len(kept) == len(final.counts) else final.take(kept)
+        return final if is_kept.all() else final.take(np.flatnonzero(is_kept))
 
     def figures(self, shortlist: ValueCounts, total: int, distinct: int) -> FittedFigures:
-        earlier = ValueCounts(self._earlier, np.zeros(len(self._earlier), np.int64))
+        coverage = int(shortlist.counts.sum()) / total if total else 1.0
+        return self._vocabulary.figures_of(
+            self._ranked(shortlist), count=total, distinct=distinct, coverage=coverage
+        )
+
+    def _ranked(self, shortlist: ValueCounts) -> Iterator[ValueCounts]:
+        """In pieces, so that the values are never held twice."""
+        order = self._order(shortlist)
         if len(self._earlier):
             positions = self._earlier_lookup.positions(shortlist.values)
-            earlier.counts[positions[positions >= 0]] = shortlist.counts[positions >= 0]
-            shortlist = shortlist.take(np.flatnonzero(positions < 0))
-        ranked = shortlist.take(self._order(shortlist))
-        values, counts = earlier.followed_by(ranked) if len(self._earlier) else ranked
-        return self._vocabulary.figures_of(
-            values.view(self._vocabulary.arrow_type),
-            pa.array(counts),
-            count=total,
-            distinct=distinct,
-            coverage=int(counts.sum()) / total if total else 1.0,
-        )
+            counts = np.zeros(len(self._earlier), np.int64)
+            counts[positions[positions >= 0]] = shortlist.counts[positions >= 0]
+            yield ValueCounts(self._earlier, counts)
+            order = order[(positions < 0)[order]]
+        for start in range(0, len(order), _PIECE_VALUES):
+            yield shortlist.take(order[start : start + _PIECE_VALUES])
 
     def _order(self, some: ValueCounts) -> np.ndarray:
         if self.is_text:
-            by_value = pc.array_sort_indices(some.values).to_numpy().view(np.int64)
+            by_value = pc.array_sort_indices(some.values).to_numpy().astype(np.uint32)
         else:
-            by_value = np.argsort(some.values.to_numpy().view(self._vocabulary.value_type))
-        return by_value[np.argsort(some.counts[by_value], kind="stable")][::-1]
+            numbers = some.values.to_numpy().view(self._vocabulary.value_type)
+            by_value = np.argsort(numbers).astype(np.uint32)
+        counts = some.counts.astype(np.min_scalar_type(some.counts.max(initial=0)))
+        return by_value[np.argsort(counts[by_value], kind="stable")][::-1]
 
 
 def read_vocabulary(figures: FittedFigures, columns: list[str] | None = None) -> pa.Table:

@@ -7,6 +7,7 @@ import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from seqbeam.transforms.operations.count_files import CountsFile, read_counts, summed
@@ -30,7 +31,7 @@ from seqbeam.transforms.storage.protocol import in_threads, is_remote
 
 TOTALS = "totals.json"  # The manifest that the pass would have, if it published.
 
-_SPARE_VALUES = 1 << 20  # How far a shortlist may grow beyond twice its size before it is cut.
+_SPARE_VALUES = 1 << 22  # How far a shortlist may grow before it is cut again.
 
 
 def fit_stages(plan: Plan) -> list[Stage]:
@@ -135,22 +136,23 @@ def _rank(job: Job, task: tuple[int, list[str]]) -> None:
 
 
 def _shortlist_of_all(fit: CountsFit, pieces: Iterable[ValueCounts]) -> ValueCounts:
-    held, size, room = [no_counts(fit)], 0, _SPARE_VALUES
+    held, size = [no_counts(fit)], 0
     for piece in pieces:
         held.append(piece)
-        if (size := size + len(piece.counts)) > room:
-            held = [_joined(held)]
-            held = [fit.shortlist(held.pop())]
+        if (size := size + len(piece.counts)) > fit.most_kept + _SPARE_VALUES:
+            held = [fit.shortlist(_joined(held))]
             size = len(held[0].counts)
-            room = 2 * size + _SPARE_VALUES
     return fit.shortlist(_joined(held))
 
 
 def _joined(pieces: list[ValueCounts]) -> ValueCounts:
-    """Empties the list, so that its memory is free at once."""
-    joined = pieces[0].followed_by(*pieces[1:])
+    """Empties the list, so that the memory of its pieces is free at once."""
+    values, counts = [piece.values for piece in pieces], [piece.counts for piece in pieces]
     pieces.clear()
-    return joined
+    all_values = pa.concat_arrays(values)
+    del values
+    pa.default_memory_pool().release_unused()
+    return ValueCounts(all_values, np.concatenate(counts))
 
 
 def _counts_fit(job: Job, number: int) -> CountsFit:
