@@ -120,7 +120,7 @@ def _with_doubt(drift: Drift, records: int) -> Drift:
 
 
 def _spread_drift(measure: Measure, now: ColumnProfile, before: ColumnProfile) -> Drift | None:
-    """None where a side has nothing to compare, which its presence tells."""
+    """None where nothing moved, or a side has nothing to compare, which its presence tells."""
     new, baseline = now.spreads.get(measure), before.spreads.get(measure)
     if new is None or baseline is None or not now.present or not before.present:
         return None
@@ -134,5 +134,7 @@ def _spread_drift(measure: Measure, now: ColumnProfile, before: ColumnProfile) -
         "value_counts": ("value", "steps" if "steps" in now.spreads else "records"),
     }[measure]
     shares = number_shares(new, baseline)
+    if not shares.divergence():
+        return None
     words = changes.number_change(new, baseline, shares, unit, among)
     return Drift(shares.divergence(), measure, words)

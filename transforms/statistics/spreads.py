@@ -1,7 +1,8 @@
 """How the values of one stream are spread, in the form that drift is scored from."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,6 @@ class Numbers:
     nan: int = 0
     infinite: int = 0
     is_coarse: bool = False  # Drawn through the few quantiles of `_statistics.json`.
-    ranks: np.ndarray = field(init=False, repr=False)  # How many lie below each, then in all.
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "ranks", np.append(0, self.counts.cumsum()))
 
     @classmethod
     def of(cls, values: np.ndarray, counts: np.ndarray, **others: Any) -> "Numbers":
@@ -37,6 +34,11 @@ class Numbers:
             infinite=sum(spread.infinite for spread in spreads),
             is_coarse=any(spread.is_coarse for spread in spreads),
         )
+
+    @functools.cached_property
+    def ranks(self) -> np.ndarray:
+        """How many lie below each value, and then in all."""
+        return np.append(0, self.counts.cumsum())
 
     @property
     def finite(self) -> float:
