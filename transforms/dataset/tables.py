@@ -159,11 +159,7 @@ class Partition:
 
 def partition_of(table: str, output: str) -> Partition:
     """Both are located. Raises UsageError unless the output lies where a partition must."""
-    if find_spec("deltalake") is None:
-        raise UsageError(
-            "--table needs deltalake, which is not installed. Install seqbeam with its delta "
-            "extra: run `pip install '.[delta]'` in its folder."
-        )
+    _need_deltalake()
     for partition in _candidates(output):
         keys = set(map(str.casefold, partition.values))
         if _resolved(partition.table) == _resolved(table) and len(keys) == len(partition.names):
@@ -196,6 +192,7 @@ def _candidates(output: str) -> Iterator[Partition]:
 
 @contextlib.contextmanager
 def _opened(storage: Storage, path: str) -> Iterator[tuple[LogCopy, "DeltaTable | None"]]:
+    _need_deltalake()  # A worker may lack what its launcher has.
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
@@ -207,6 +204,14 @@ def _opened(storage: Storage, path: str) -> Iterator[tuple[LogCopy, "DeltaTable 
             raise UsageError(
                 f"deltalake cannot use the table {path}: {cause}. Mend it, or use another."
             ) from None
+
+
+def _need_deltalake() -> None:
+    if find_spec("deltalake") is None:
+        raise UsageError(
+            "--table needs deltalake, here and on any workers. Install seqbeam with its delta "
+            "extra: run `pip install '.[delta]'` in its folder, or use its image."
+        )
 
 
 def _unsupported(configuration: dict[str, str], fields: Sequence[Field]) -> str | None:
