@@ -51,9 +51,8 @@ def parse_batches(
 
 def _rejected(batch: Batch, parsed: Parsed, paths: Sequence[str]) -> list[tuple[int, Rejected]]:
     rows = [(index, from_fault(paths[index], fault)) for index, fault in batch.faults]
-    if parsed.rejects:
-        found = batch.take(np.array([reject.row for reject in parsed.rejects]))
-        places = found.ranges.tolist(), found.offsets.tolist(), found.payloads.to_pylist()
-        for index, offset, payload, reject in zip(*places, parsed.rejects, strict=True):
-            rows.append((index, from_reject(paths[index], offset, payload, reject)))
+    for reject in parsed.rejects:
+        index, offset = batch.ranges.item(reject.row), batch.offsets.item(reject.row)
+        payload = batch.payloads[reject.row].as_py()
+        rows.append((index, from_reject(paths[index], offset, payload, reject)))
     return sorted(rows, key=lambda pair: (pair[0], pair[1].offset))

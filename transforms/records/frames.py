@@ -44,10 +44,13 @@ class Frames:
 def payloads_of(runs: Sequence[Frames]) -> pa.Array:
     """As large binary. Each byte is copied once, into memory that Arrow's pool uses again."""
     bounds = np.cumsum(np.concatenate([[0], *(run.ends - run.starts for run in runs)]))
-    data = pa.allocate_buffer(bounds[-1])
-    firsts = itertools.accumulate(map(len, runs), initial=0)
-    for run, first in zip(runs, firsts, strict=False):
-        _gather(run, np.frombuffer(data, np.uint8)[bounds[first] : bounds[first + len(run)]])
+    if len(bounds) == 2:  # A lone record needs no copy, and may be huge.
+        data = pa.py_buffer(runs[0].buffer).slice(runs[0].starts[0], bounds[1])
+    else:
+        data = pa.allocate_buffer(bounds[-1])
+        firsts = itertools.accumulate(map(len, runs), initial=0)
+        for run, first in zip(runs, firsts, strict=False):
+            _gather(run, np.frombuffer(data, np.uint8)[bounds[first] : bounds[first + len(run)]])
     buffers = [None, pa.py_buffer(bounds), data]
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
 
