@@ -64,6 +64,8 @@ def is_parquet(matches: Matches, launcher: Launcher) -> bool:
     shard = next((shard for shard in matches.shards if shard.size), None)
     if shard is None or f"/{REJECTED}/" in shard.location:
         return False
+    if shard.location.endswith(".safetensors"):
+        raise UsageError(f"{shard.path} cannot be fitted on. Name TFRecords or Parquet instead.")
     with before_any_work():
         return launcher.storage_of(shard.location).read(shard.location, 0, 4) == b"PAR1"
 

@@ -71,10 +71,10 @@ class Preprocessing:
     def settings(self) -> dict[str, Any]:
         """Its part of a run's identity."""
         return {
-            "recipe": self.recipe and digest([self.recipe.file.meaning, self.recipe.digest]),
+            "recipe": self.recipe and digest([self.recipe.file.meaning, self.recipe.edition]),
             "map": self.function and self.function.identity,
             "map_schema": self.map_schema and digest([to_yaml(self.map_schema)]),
-            "extend": self.earlier and digest([self.earlier.digest]),
+            "extend": self.earlier and digest([self.earlier.edition]),
         }
 
     @property

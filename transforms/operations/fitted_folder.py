@@ -1,12 +1,13 @@
 """A fitted recipe as files: what `fit` writes, and an output holds as `_recipe/`."""
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
+
+import google_crc32c
 
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml, to_yaml
@@ -32,7 +33,7 @@ class StoredRecipe:
     schema: Schema | None = None
     figures: Mapping[int, FittedFigures] = field(default_factory=dict)
     map: str | None = None  # The user's function that came before it, by name only.
-    digest: str = ""  # Of the figures.
+    edition: str = ""  # Tells one fit from another: its figures, and the checksums of its files.
     run: str | None = None
 
     def vocabularies(self) -> dict[str, FittedFigures]:
@@ -41,10 +42,6 @@ class StoredRecipe:
 
 def vocabulary_file(name: str) -> str:
     return f"{VOCABULARIES}/{quote(name, safe=' ')}.parquet"
-
-
-def _checksum(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def folder_files(recipe: StoredRecipe, run: str | None = None) -> dict[str, bytes]:
@@ -67,7 +64,7 @@ def folder_files(recipe: StoredRecipe, run: str | None = None) -> dict[str, byte
         "run": run,
         "map": recipe.map,
         "operations": operations,
-        "sha256": {name: _checksum(data) for name, data in files.items()},
+        "crc32c": {name: google_crc32c.value(data) for name, data in files.items()},
     }
     return files | {FITTED: json.dumps(fitted, indent=1).encode() + b"\n"}
 
@@ -83,7 +80,7 @@ def from_files(read: Callable[[str], bytes], folder: str) -> StoredRecipe:
 
     def checked(name: str) -> bytes:
         with contextlib.suppress(FileNotFoundError):
-            if _checksum(data := read(name)) == fitted["sha256"][name]:
+            if google_crc32c.value(data := read(name)) == fitted["crc32c"][name]:
                 return data
         raise DataError(
             f"{join(folder, name)} is missing or has changed since it was fitted. Restore it, or "
@@ -101,7 +98,7 @@ def from_files(read: Callable[[str], bytes], folder: str) -> StoredRecipe:
         from_yaml(checked(INPUT_SCHEMA).decode(), join(folder, INPUT_SCHEMA)),
         {number: figures for number, figures in enumerate(found) if figures.numbers},
         fitted["map"],
-        _checksum(json.dumps([fitted["operations"], fitted["sha256"]]).encode()),
+        json.dumps([fitted["operations"], fitted["crc32c"]]),
         fitted["run"],
     )
 

@@ -75,6 +75,8 @@ class Vocabulary(OnValues):
         )
 
     def convert(self, values: pa.Array) -> np.ndarray:
+        if self.figures is None:
+            return np.zeros(len(values), np.int64)
         with _one_build_at_a_time:
             lookup = self._lookup
         ids = lookup.positions(self.keys_of(values)) + (1 + self.oov_buckets)

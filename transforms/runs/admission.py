@@ -112,11 +112,16 @@ def _describe(job: Job, plan: str) -> str:
 
 
 def _check_no_foreign_file_is_replaced(job: Job, manifest: Manifest | None) -> None:
-    if manifest is None and (has_own_schema(job.storage, job.output) or folder.work_files(job)):
-        return
     for name in (SCHEMA, *(STATISTICS_FILES if job.settings.statistics else ())):
-        if job.storage.stat(job.path(name)) and not (manifest and name in manifest.other_files):
+        # In this order, because another run may publish between the two looks.
+        if job.storage.stat(job.path(name)) and not _is_own(job, manifest, name):
             raise UsageError(
                 f"{job.path(name)} was not written by seqbeam, and this run would replace it. "
                 "Move it away, or use another folder."
             )
+
+
+def _is_own(job: Job, manifest: Manifest | None, side_file: str) -> bool:
+    if manifest:
+        return side_file in manifest.other_files
+    return bool(folder.work_files(job)) or has_own_schema(job.storage, job.output)

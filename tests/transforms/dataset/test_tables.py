@@ -121,6 +121,9 @@ def test_a_table_works_on_after_checkpoints_and_the_maintenance_that_is_safe(tab
     deltalake.DeltaTable(table).vacuum(0, dry_run=False, enforce_retention_duration=False)
     assert not (table / "_delta_log" / f"{2:020}.json").exists()
     assert table_ids(table) == list(range(6))
+    deltalake.DeltaTable(table).delete("dt = '0'")
+    shutil.rmtree(table / "dt=0")
+    assert table_ids(table) == list(range(1, 6))
     run("verify", f"--output={table}/dt=1")
 
 
