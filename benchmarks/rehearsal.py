@@ -6,37 +6,29 @@ Of the tasks that all workers share, the first is timed, and the others run with
 
 import argparse
 import dataclasses
-import itertools
 import multiprocessing
 import pickle
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 import seqbeam
-from benchmarks import workloads
+from benchmarks import made_up_passes
+from benchmarks.made_up_passes import DISTINCT_VALUES, RECIPE, SCHEMA, SHARD_BYTES
 from benchmarks.measure import print_table
 from benchmarks.slow_store import SlowStore
 from seqbeam.pipelines.runners.launch import Launcher
-from seqbeam.transforms.dataset.manifest import DATA
-from seqbeam.transforms.formats.protocol import PartFormat
-from seqbeam.transforms.passes.parse import ParsePass
-from seqbeam.transforms.runs.attempt import Attempt
+from seqbeam.transforms.operations.merge_plan import MergeTask
+from seqbeam.transforms.passes.fit import COUNTS
 from seqbeam.transforms.runs.job import Job
-from seqbeam.transforms.runs.receipts import Account, RangeLedger
 from seqbeam.transforms.runs.stages import Stage
-from seqbeam.transforms.statistics.collector import Collector
 from seqbeam.transforms.storage import s3
 
-SHARD_BYTES = 100_000_000
 SHARDS_PER_UNIT = 10
-SCHEMA = workloads.WORKLOADS["clicks"].schema
-_MARK = b"made up"  # Stands for a unit's statistics, of which 100,000 copies would take gigabytes.
+OUTPUT = "s3://tables/clicks"
 
 
 class Cost(NamedTuple):
@@ -44,36 +36,6 @@ class Cost(NamedTuple):
     tasks: int  # 0 for a serial step.
     seconds: float
     peak_bytes: int
-
-
-@dataclasses.dataclass(frozen=True)
-class MadeUpPass(ParsePass):
-    """Reads nothing. Its merges are real, but that of 64 equal states is done only once."""
-
-    state: bytes
-
-    def work(self, job: Job, attempt: Attempt) -> Account:
-        with attempt.parts(DATA, PartFormat(_OneByte, 1, "parquet")) as parts:
-            parts.write(_ONE_ROW)
-        attempt.keep_state(_MARK)
-        sizes = {"uncompressed_bytes": SHARD_BYTES, "accepted_bytes": SHARD_BYTES}
-        ledgers = [RangeLedger(records=62_000, **sizes)] * len(attempt.unit.ranges)
-        return Account(start=0, end=SHARD_BYTES, ledgers=ledgers)
-
-    def merge(self, job: Job, states: Iterable[bytes]) -> bytes:
-        states = tuple(self.state if state == _MARK else state for state in states)
-        if states not in _merged:
-            _merged[states] = super().merge(job, states)
-        return _merged[states]
-
-
-_merged: dict[tuple[bytes, ...], bytes] = {}
-_ONE_ROW = pa.record_batch({"any": [0]})
-
-
-class _OneByte:
-    def __init__(self, sink: Any) -> None:
-        self.write, self.close = lambda _: sink.write(b"."), lambda: None
 
 
 def _use_store(database: Path) -> None:
@@ -90,19 +52,39 @@ def _peak_bytes() -> int:
 def _list_tasks(stage: Stage, job: Job, tasks_file: Path) -> Cost:
     started = time.perf_counter()
     tasks = stage.tasks(job)
-    cost = Cost(f"{stage.name}, alone", 0, time.perf_counter() - started, _peak_bytes())
+    cost = Cost(
+        f"{job.work.label}: {stage.name}, alone", 0, time.perf_counter() - started, _peak_bytes()
+    )
     tasks_file.write_bytes(pickle.dumps(tasks))
     return cost
 
 
-def _do_tasks(stage: Stage, job: Job, tasks_file: Path) -> Cost:
-    first, *others = pickle.loads(tasks_file.read_bytes())
+def _do_tasks(stage: Stage, job: Job, tasks_file: Path) -> Cost | None:
+    first, *others = pickle.loads(tasks_file.read_bytes()) or [None]
+    if first is None:
+        return None
     started = time.perf_counter()
     stage.run(job, first)
     seconds, SlowStore.delay = time.perf_counter() - started, 0
+    sums: dict[object, str] = {}
     for task in others:
+        if isinstance(task, MergeTask):
+            _sum_counts_once(stage, job, task, sums)
+        else:
+            stage.run(job, task)
+    return Cost(f"{job.work.label}: {stage.name}, each task", 1 + len(others), seconds, 0)
+
+
+def _sum_counts_once(stage: Stage, job: Job, task: MergeTask, sums: dict[object, str]) -> None:
+    """Equal files have an equal sum."""
+    store, folder = SlowStore(), job.path(job.work_name(COUNTS))
+    inputs = tuple(store.original(f"{folder}/{name}") for name in task.inputs)
+    key, result = (inputs, task.result.low, task.result.high), f"{folder}/{task.result.name}"
+    if key in sums:
+        store.link(sums[key], result)
+    else:
         stage.run(job, task)
-    return Cost(f"{stage.name}, each task", 1 + len(others), seconds, 0)
+        sums[key] = result
 
 
 def rehearse(units: int, folder: Path) -> list[Cost]:
@@ -112,33 +94,35 @@ def rehearse(units: int, folder: Path) -> list[Cost]:
     SlowStore().pretend(
         (f"s3://logs/clicks/{n // 1000:04d}/{n:07d}.gz", SHARD_BYTES) for n in shards
     )
-    collector = Collector(SCHEMA)
-    records = itertools.islice(workloads.records("clicks", 0), 5000)
-    collector.add(seqbeam.parse_records(records, SCHEMA).batch)
-    made_up = MadeUpPass(collector.to_bytes())
+    made_up_passes.store_counts()
 
     def run_stages(_: Launcher, job: Job, stages: Sequence[Stage], on_poll: Any) -> None:
-        started, job = time.perf_counter(), dataclasses.replace(job, work=made_up)
+        started = time.perf_counter()
+        job = dataclasses.replace(job, work=made_up_passes.made_up(job.work))
         for stage in stages:
             for step in (_list_tasks, _do_tasks)[: 1 + bool(stage.do)]:
                 with multiprocessing.get_context("spawn").Pool(1, _use_store, [database]) as pool:
-                    costs.append(pool.apply(step, (stage, job, folder / "tasks")))
-                print(costs[-1], file=sys.stderr)
+                    if cost := pool.apply(step, (stage, job, folder / "tasks")):
+                        costs.append(cost)
+                        print(cost, file=sys.stderr)
         waited[0] += time.perf_counter() - started
 
     Launcher.run = run_stages  # type: ignore[assignment, method-assign]
     started = time.perf_counter()
     summary = seqbeam.parse(
         "s3://logs/clicks",
-        "s3://tables/clicks",
+        OUTPUT,
         SCHEMA,
+        recipe=RECIPE,
         unit_bytes=SHARDS_PER_UNIT * SHARD_BYTES,
         statistics=True,
         max_rejected="100%",  # Or the launcher would try the first records, and there are none.
     )
-    if (summary.shards, summary.parts) != (len(shards), units):
-        raise SystemExit(f"the rehearsal published {summary}")
-    return [Cost("launcher", 0, time.perf_counter() - started - waited[0], _peak_bytes()), *costs]
+    launcher = Cost("launcher", 0, time.perf_counter() - started - waited[0], _peak_bytes())
+    values = len(seqbeam.load_recipe(f"{OUTPUT}/_recipe").vocabulary("item_id"))
+    if (summary.shards, summary.parts, values) != (len(shards), units, DISTINCT_VALUES):
+        raise SystemExit(f"the rehearsal published {summary}, with {values:,} values")
+    return [launcher, *costs]
 
 
 def main() -> None:

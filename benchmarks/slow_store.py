@@ -35,7 +35,7 @@ class SlowStore:
         )
         cls._connection.executescript(
             "pragma synchronous = off; pragma journal_mode = off; create table if not exists "
-            "objects (path text primary key, size int, data blob)"
+            "objects (path text primary key, size int, data blob, original text)"
         )
 
     def _query(self, statement: str, *values: Any) -> list[Any]:
@@ -54,7 +54,18 @@ class SlowStore:
 
     def pretend(self, sizes: Iterable[tuple[str, int]]) -> None:
         """Lists objects that have no bytes."""
-        self._each("insert or replace into objects values (?, ?, x'')", sizes)
+        self._each("insert or replace into objects values (?, ?, x'', null)", sizes)
+
+    def link(self, original: str, path: str) -> int:
+        """Costs a write but no space. Returns the size."""
+        linked = "replace into objects select ?, size, x'', path from objects where path = ?"
+        ((size,),) = self._query(f"{linked} returning size", path, original)
+        self._request(size)
+        return size
+
+    def original(self, path: str) -> str:
+        found = self._query("select original from objects where path = ?", path)
+        return (found and found[0][0]) or path
 
     def stat(self, path: str) -> Entry | None:
         self._request()
@@ -73,7 +84,7 @@ class SlowStore:
             after = found[-1][0]
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        found = self._query("select data from objects where path = ?", path)
+        found = self._query("select data from objects where path = ?", self.original(path))
         self._request(len(found[0][0]) if found else 0)
         if not found:
             raise FileNotFoundError(path)
@@ -89,11 +100,11 @@ class SlowStore:
 
     def write(self, path: str, data: bytes) -> None:
         self._request(len(data))
-        self._query("insert or replace into objects values (?, ?, ?)", path, len(data), data)
+        self._query("replace into objects values (?, ?, ?, null)", path, len(data), data)
 
     def write_new(self, path: str, data: bytes) -> bool:
         self._request(len(data))
-        self._query("insert or ignore into objects values (?, ?, ?)", path, len(data), data)
+        self._query("insert or ignore into objects values (?, ?, ?, null)", path, len(data), data)
         return self._query("select data from objects where path = ?", path) == [(data,)]
 
     def move(self, pairs: Sequence[tuple[str, str]]) -> None:

@@ -51,5 +51,8 @@ from .transforms.tensors.layouts import (
 )
 from .transforms.tensors.loader import Loader as Loader
 from .transforms.tensors.tf_data import to_tensorflow as to_tensorflow
-from .transforms.tensors.tfrecords import tfrecord_dataset as tfrecord_dataset
+from .transforms.tensors.tfrecords import (
+    TFRecordLoader as TFRecordLoader,
+    tfrecord_dataset as tfrecord_dataset,
+)
 from .transforms.tensors.view import to_numpy as to_numpy

@@ -1,9 +1,18 @@
 """The code blocks of the pages under docs/."""
 
+import contextlib
+import doctest
+import io
 import re
+import runpy
 import shlex
+import sys
+from pathlib import Path
 
+from tests import stages
 from tests.commands import PROJECT, run
+
+_VARYING = re.compile(r" in [\d.]+ s$|\(?[\d.]+ KiB\)?", re.MULTILINE)
 
 
 def page(name):
@@ -22,15 +31,41 @@ def blocks(name, language):
 
 
 def follow(name, folder, monkeypatch, leave_out=None):
-    """Runs a page's commands and Python in order, as its reader would."""
+    """Runs a page as its reader would, and holds each `text` block to what was last printed.
+
+    A YAML block that starts with `# NAME` is saved as that file. In `text`, ... is anything.
+    """
     (folder / "examples").symlink_to(PROJECT / "examples")
     monkeypatch.chdir(folder)
-    scope = {"__name__": __name__}
+    stages.use(monkeypatch)
+    scope, printed = {"__name__": __name__}, None
     for language, text in fenced(name):
         if leave_out and leave_out in text:
-            continue
-        if language == "python":
-            exec(text, scope)
+            printed = None
+        elif language == "text" and printed is not None:
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            shown, printed = _VARYING.sub("", text), _VARYING.sub("", printed)
+            assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+        elif language == "yaml" and text.startswith("# "):
+            Path(text.split()[1]).write_text(text)
+        elif language == "python":
+            with contextlib.redirect_stdout(io.StringIO()) as stdout:
+                exec(text, scope)
+            printed = stdout.getvalue()
         elif language == "sh":
-            for line in text.splitlines():
-                run(*shlex.split(line)[1:])
+            for line in text.replace("\\\n", "").splitlines():
+                printed = _command(shlex.split(line, comments=True), monkeypatch)
+
+
+def _command(words, monkeypatch):
+    program, *arguments = words
+    if program == "seqbeam":
+        result = run(*arguments, expect=None)
+        assert result.status == 0 or "has drifted" in result.stderr, result.stderr
+        return result.stdout + result.stderr
+    if program == "cat":
+        return Path(*arguments).read_text()
+    assert program == "python"
+    monkeypatch.setattr(sys, "argv", arguments)
+    runpy.run_path(arguments[0], run_name="__main__")
+    return ""

@@ -20,9 +20,8 @@ def first_cells(name, heading):
     return re.findall(r"`([\w-]+)[^`]*`", "".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE)))
 
 
-def test_the_readme_runs(tmp_path, monkeypatch, capsys):
+def test_the_readme_runs(tmp_path, monkeypatch):
     follow(README, tmp_path, monkeypatch, leave_out="venv")
-    assert capsys.readouterr().out == "(256,)\n(144,)\n"
     example, tests, _ = blocks(README, "sh")
     run(*example.partition("bin/seqbeam ")[2].split())
     assert len(rows("out")) == 400
@@ -37,15 +36,14 @@ def test_the_readers_open_what_parse_wrote(tmp_path, monkeypatch, capsys):
 
 
 def test_rejects_can_be_mended_and_replayed(tmp_path, monkeypatch):
-    (tmp_path / "strict.yaml").write_text(*blocks("guarantees.md", "yaml"))
     follow("guarantees.md", tmp_path, monkeypatch)
     assert {row["age"] for row in rows("out-mended")} == {70}
     assert len(rows("out-mended")) == len(rejects("out")) == 400 - len(rows("out"))
+    assert len(rows("out-replayed")) == len(rejects("out"))
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
+def test_the_python_examples_run(tmp_path, monkeypatch):
     follow("python.md", tmp_path, monkeypatch)
-    assert capsys.readouterr().out == "100 100 malformed\n"
     assert set(pq.read_table("buyers")["purchased"].to_pylist()) == {True}
 
 

@@ -1,4 +1,4 @@
-"""The pages on formats, encoding and training meet their own assertions."""
+"""The pages on formats, encoding and training print what they show."""
 
 import dataclasses
 import inspect

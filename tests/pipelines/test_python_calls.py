@@ -20,7 +20,8 @@ def test_the_result_is_what_the_command_prints_as_json(parse, tmp_path, capsys):
     assert (summary.status, summary.records.written) == ("published", 300)
     assert rows(tmp_path / "out") == expected_rows(300)
     printed = json.loads(parse("--json").stdout)
-    assert printed | {"status": "published", "seconds": summary.seconds} == summary.model_dump()
+    printed |= {"status": "published", "seconds": summary.seconds}
+    assert dict.fromkeys(seqbeam.Summary.model_fields) | printed == summary.model_dump()
 
 
 def test_a_refusal_is_raised_with_its_summary(input_flags, tmp_path):

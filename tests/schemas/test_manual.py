@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
@@ -10,17 +9,11 @@ from seqbeam.schemas.errors import SchemaError
 from seqbeam.schemas.model import Feature
 from seqbeam.schemas.yaml_format import from_yaml
 from seqbeam.transforms.parsing.parser import parse_records
-from tests.commands import PROJECT, run
-from tests.pages import blocks, page
+from tests.commands import run
+from tests.pages import blocks, follow, page
 from tests.records import frames, record
 
 REFERENCE, FORMATS = "schema.md", "schema-formats.md"
-
-
-@pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(PROJECT / "examples")
-    monkeypatch.chdir(tmp_path)
 
 
 def test_the_yaml_examples_are_schemas():
@@ -58,17 +51,13 @@ def test_the_error_reads_as_shown():
     assert blocks(REFERENCE, "text") == [f"error: {caught.value}\n"]
 
 
-def test_peek_prints_the_line_that_is_shown(tmp_path):
+def test_peek_prints_the_line_that_is_shown(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     serialized = record({"id": 7, "jpeg": b"\xff\xd8"}, {"words": [["a", "b"], []]})
     (tmp_path / "a.tfrecord").write_bytes(frames([serialized]))
     assert blocks(FORMATS, "json") == [run("peek", "--input", "a.tfrecord").stdout]
 
 
-def test_the_commands_run():
-    for line in "".join(blocks(FORMATS, "sh")).splitlines():
-        assert run(*shlex.split(line)[1:]).stdout
-
-
-@pytest.mark.parametrize("number", range(len(blocks(FORMATS, "python"))))
-def test_the_python_examples_meet_their_own_assertions(number):
-    exec(blocks(FORMATS, "python")[number], {"__name__": __name__})
+def test_the_commands_and_the_python_print_what_is_shown(tmp_path, monkeypatch):
+    follow(FORMATS, tmp_path, monkeypatch)
+    assert (tmp_path / "users.pbtxt").exists()

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import google_crc32c
-from pydantic import BaseModel, ConfigDict, ValidationError
+import pydantic_core
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.storage.protocol import Storage, join
@@ -23,6 +24,8 @@ FIGURES = "_statistics.json"
 PROFILE = "_profile.json"
 REPORT = "_report.html"
 STATISTICS_FILES = (FIGURES, PROFILE, REPORT)
+
+_READABLE_SHARDS = 10_000  # Nobody reads a longer manifest, so it is not indented.
 
 
 class ForeignManifestError(UsageError):
@@ -80,6 +83,9 @@ class Input:
     damaged_bytes: int
     unread_bytes: int  # Stored bytes past the break in a compressed stream, outside the sum.
     rows: int | None = None  # What a Parquet file says that it holds.
+
+
+_INPUT = TypeAdapter(Input)
 
 
 class Skipped(Frozen):
@@ -165,7 +171,8 @@ def share_folder(name: str) -> str:
 
 
 def manifest_bytes(manifest: Manifest) -> bytes:
-    return manifest.model_dump_json(indent=1).encode() + b"\n"
+    indent = 1 if len(manifest.inputs) <= _READABLE_SHARDS else None
+    return pydantic_core.to_json(manifest, indent=indent) + b"\n"
 
 
 def has_own_schema(storage: Storage, folder: str) -> bool:
@@ -179,7 +186,7 @@ def read_manifest(storage: Storage, folder: str) -> Manifest | None:
     if storage.stat(path) is None:
         return None
     try:
-        fields = json.loads(storage.read(path))
+        fields = json.loads(storage.read(path).decode(), object_hook=_compact)
         version = fields["format_version"]
         if version <= FORMAT_VERSION:
             manifest = Manifest.model_validate(fields)
@@ -195,6 +202,14 @@ def read_manifest(storage: Storage, folder: str) -> Manifest | None:
         f"{path} has format version {version}, and this seqbeam reads up to {FORMAT_VERSION}. "
         "Upgrade seqbeam."
     )
+
+
+def _compact(fields: dict[str, Any]) -> Input | dict[str, Any]:
+    """A million ledgers as dicts would take a gigabyte."""
+    try:
+        return _INPUT.validate_python(fields) if "unread_bytes" in fields else fields
+    except ValidationError:  # It is of another version, or the manifest's own check will tell.
+        return fields
 
 
 def ledger_fault(shard: Input) -> str | None:

@@ -24,10 +24,10 @@ def compression_of(head: bytes) -> Compression:
         return "bzip2"
     if members.ZSTD_START.match(head):
         return "zstd"
-    if hadoop_snappy.starts(head):
-        return "snappy"
     compression: Compression = "gzip" if head.startswith(b"\x1f\x8b") else "zlib"
-    return compression if deflate.starts_as(compression, head) else "none"
+    if deflate.starts_as(compression, head):
+        return compression
+    return "snappy" if hadoop_snappy.starts(head) else "none"  # Last, since it has no magic number.
 
 
 def open_stream(file: BinaryIO, size: int, compression: Compression) -> Stream:

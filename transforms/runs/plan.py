@@ -10,6 +10,8 @@ import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import pydantic_core
+
 from seqbeam.transforms.dataset.manifest import SCHEMA_HEADER, WORK, Frozen, Run
 from seqbeam.transforms.records.shards import Matches, Shard
 from seqbeam.transforms.records.units import Unit, cut_units
@@ -71,7 +73,7 @@ def store_plan(job: Job, plan: Plan, prepared: Prepared) -> Plan:
     in_threads(lambda name: job.store(attachment(job, name), files[name]), files)
     if schema_yaml is not None:
         job.store(job.work_name(WORK_SCHEMA), (SCHEMA_HEADER + schema_yaml).encode())
-    job.store(job.work_name(PLAN), plan.model_dump_json().encode())
+    job.store(job.work_name(PLAN), pydantic_core.to_json(plan))
     pointer = f'"{plan.name}"'.encode()
     if job.store_first(_pointer(job), pointer):
         return plan

@@ -57,7 +57,7 @@ def test_integers_of_every_width_are_protobufs_own_bytes():
     assert encode_rows([{"a": numbers}], schema) == [example.SerializeToString()]
 
 
-@pytest.mark.parametrize("type_name", [t for t in dtypes.TYPES if t not in dtypes.BYTES_TYPES])
+@pytest.mark.parametrize("type_name", sorted({*dtypes.TYPES} - {*dtypes.BYTES_TYPES, "timestamp"}))
 def test_decoded_numbers_go_back_into_one_bytes_value(type_name):
     numbers = np.array([[0, 1], [100, 1], [1, 0]]).astype(type_name)
 
@@ -78,14 +78,18 @@ def columns(draw, is_sequence):
     """A feature, and a strategy for its value in one row."""
     type_name = draw(st.sampled_from(dtypes.TYPES))
     shape = draw(st.sampled_from([(), (2,), (2, 3), (None,), (None, 2)]))
+    unit = draw(st.sampled_from(["s", "ms", "us"])) if type_name == "timestamp" else None
     plain = [] if type_name in ("float16", "float64", "uint64") else [None]
     decode = (
         None
         if type_name in dtypes.BYTES_TYPES
         else draw(st.sampled_from([*plain, "raw", "tensor"]))
     )
-    feature = Feature(type=type_name, shape=shape, decode=decode, required=draw(st.booleans()))
-    if type_name in dtypes.INTEGER_TYPES:
+    required = draw(st.booleans())
+    feature = Feature(type=type_name, unit=unit, shape=shape, decode=decode, required=required)
+    if unit:
+        value = st.integers(-(2**31), 2**31)
+    elif type_name in dtypes.INTEGER_TYPES:
         value = st.integers(*dtypes.integer_range(type_name))
     elif type_name in dtypes.FLOAT_TYPES:
         value = st.floats(width=int(type_name[5:]))

@@ -3,13 +3,14 @@ import io
 import random
 import struct
 import tracemalloc
+import zlib
 
 import pyarrow as pa
 import pytest
 import zstandard
 
 from seqbeam.transforms.records import reader
-from seqbeam.transforms.records.codecs import rewinding
+from seqbeam.transforms.records.codecs import hadoop_snappy, rewinding
 from seqbeam.transforms.records.compression import compression_of, open_stream
 from seqbeam.transforms.records.reader import FrameReader
 from seqbeam.transforms.records.window import Window
@@ -141,6 +142,13 @@ def test_no_flipped_bit_in_a_first_header_passes_for_snappy():
         start = header(length) + bytes(52)
         found = {compression_of(flipped(start, bit // 8, bit % 8)) for bit in range(96)}
         assert "snappy" not in found
+
+
+def test_no_zlib_stream_passes_for_snappy():
+    """Its first bytes can be read as sizes that agree."""
+    streams = [zlib.compress(frames([MANY[0][:length]])) for length in range(300)]
+    assert any(hadoop_snappy.starts(stream[:64]) for stream in streams)
+    assert {compression_of(stream[:64]) for stream in streams} == {"zlib"}
 
 
 @pytest.mark.parametrize(
