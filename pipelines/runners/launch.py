@@ -128,7 +128,8 @@ class Launcher:
         ship_code(self.options)
         try:
             # On the main thread: Beam sets a signal handler when it starts a job server.
-            self._wait(self._pipeline(graph).run(), self._runner.failure, on_poll)
+            result = self._runner.submit(self._pipeline(graph))
+            self._wait(result, self._runner.failure, on_poll)
         except KeyboardInterrupt:
             self._runner.stop(self.options)
             raise

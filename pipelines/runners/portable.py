@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import grpc
 from apache_beam.options.pipeline_options import (
@@ -52,6 +53,13 @@ def worker_cores(options: PipelineOptions) -> int | None:
     """How many units the prepared job works on at once, where the runner tells."""
     parallelism = options.view_as(FlinkRunnerOptions).parallelism
     return parallelism if parallelism > 0 else None
+
+
+def submit(pipeline: Any) -> Any:
+    try:
+        return pipeline.run()
+    except (RuntimeError, grpc.RpcError) as error:
+        raise RunError(f"the runner did not take the job: {failure(error)}") from error
 
 
 def stop(options: PipelineOptions) -> None:

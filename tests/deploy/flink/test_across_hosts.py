@@ -90,6 +90,7 @@ def start_flink(host, role):
     settings |= {name: host.address for name, value in settings.items() if value == "127.0.0.1"}
     settings |= {
         "jobmanager.rpc.address": "launcher",
+        "jobmanager.bind-host": "0.0.0.0",  # It sends a job's files to itself, by `localhost`.
         # A task manager that is cut off must work on, after it has been given up.
         "heartbeat.timeout": "15s" if role == "jobmanager" else "10min",
         "heartbeat.rpc-failure-threshold": -1,

@@ -146,7 +146,7 @@ def test_no_flipped_bit_in_a_first_header_passes_for_snappy():
 
 def test_no_zlib_stream_passes_for_snappy():
     """Its first bytes can be read as sizes that agree."""
-    streams = [zlib.compress(frames([MANY[0][:length]])) for length in range(300)]
+    streams = [zlib.compress(frames([bytes(length)])) for length in range(300)]
     assert any(hadoop_snappy.starts(stream[:64]) for stream in streams)
     assert {compression_of(stream[:64]) for stream in streams} == {"zlib"}
 
