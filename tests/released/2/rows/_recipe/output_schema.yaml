@@ -1,0 +1,8 @@
+context:
+  id: {type: int64}
+sequence:
+  words: {type: int64, shape: [null]}
+  bucket: {type: int64}
+  items: {type: float32}
+aligned:
+  - [items, bucket]
