@@ -59,7 +59,8 @@ def submit(pipeline: Any) -> Any:
     try:
         return pipeline.run()
     except (RuntimeError, grpc.RpcError) as error:
-        raise RunError(f"the runner did not take the job: {failure(error)}") from error
+        reason = error.details() if isinstance(error, grpc.RpcError) else failure(error)
+        raise RunError(f"the runner did not take the job: {reason}") from error
 
 
 def stop(options: PipelineOptions) -> None:

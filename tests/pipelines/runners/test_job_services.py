@@ -1,6 +1,7 @@
 """`parse` and the public PTransforms on Beam's local job service, and on Prism."""
 
 import apache_beam as beam
+import grpc
 import pyarrow.parquet as pq
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -36,6 +37,21 @@ def test_parse_exits_3_over_a_budget_and_gives_the_local_result_within_it(runner
     assert "--max_rejected" in refused.stderr
     assert not (tmp_path / "runner/_manifest.json").exists()
     assert assert_same_as_local(job, runner, tmp_path)["units"]["redone"]
+
+
+def test_a_job_that_the_service_does_not_take_is_an_error_with_its_reason(tmp_path):
+    class Full(LocalJobServicer):
+        def Run(self, request, context):  # noqa: N802
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "no room for another job")
+
+    service = Full()
+    endpoint = f"--job_endpoint=localhost:{service.start_grpc_server()}"
+    flags = ["--runner=PortableRunner", endpoint, "--environment_type=LOOPBACK"]
+    failed = run("parse", *damaged_job(tmp_path), "--output", tmp_path / "out", *flags, expect=1)
+    service.stop()
+    assert "the runner did not take the job" in failed.stderr
+    assert "no room for another job" in failed.stderr
+    assert "Traceback" not in failed.stderr
 
 
 def test_the_public_transforms_give_the_rows_and_rejects_of_parse(runner, tmp_path):
