@@ -9,6 +9,7 @@ import base64
 import csv
 import functools
 import hashlib
+import inspect
 import io
 import os
 import platform
@@ -70,7 +71,7 @@ def _wheel(with_extension: bool) -> Path:
     if with_extension and compiled.extension:
         # Python reads the platform in this name, so on any other a worker never tries the file.
         member = f"seqbeam/transforms/_extension{sysconfig.get_config_var('EXT_SUFFIX')}"
-        files[member] = Path(compiled.extension.__file__).read_bytes()
+        files[member] = Path(inspect.getfile(compiled.extension)).read_bytes()
     files[f"{name}.dist-info/METADATA"] = _metadata(distribution)
     files[f"{name}.dist-info/WHEEL"] = _WHEEL
     files[f"{name}.dist-info/RECORD"] = _record(files, f"{name}.dist-info/RECORD")

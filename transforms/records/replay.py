@@ -77,7 +77,7 @@ class ReplayReader:
                 f"cannot be replayed, as no sound record was kept of {row['file']} at "
                 f"{row['offset']}: {row['message']}"
             )
-            kind = reason if reason in ("corrupt", "too_large") else "damaged"
+            kind: Any = reason if reason in ("corrupt", "too_large") else "damaged"
             return Fault(offset, length, kind, message, payload)
         if len(payload) > self._max_record_bytes:
             return too_large(offset, len(payload), self._max_record_bytes)

@@ -106,7 +106,7 @@ def test_without_an_image_the_code_is_staged_for_beams_own(service, flags):
 def test_units_are_shuffled_into_one_step_from_which_nothing_is_shuffled(service, flags):
     run("parse", *flags, LEAVE)
     transforms = staged_graph(service.jobs[0]).components.transforms.values()
-    steps = {step.unique_name.removeprefix("RunJob/"): step for step in transforms}
+    steps = {step.unique_name.removeprefix("RunStages/"): step for step in transforms}
 
     def readers(name):
         outputs = set(steps[name].outputs.values())
