@@ -115,8 +115,7 @@ class Launcher:
         graph = RunStages(job, stages)
         with host.undisturbed():
             if self.kind == "local":
-                needs_op = job.decoder == "tensorflow"
-                _watch(lambda fail: runner.run(graph, self.options, needs_op, fail), on_poll)
+                _watch(lambda fail: runner.run(graph, self.options, job, fail), on_poll)
             elif self.kind == "portable":
                 self._run_on_job_service(graph, on_poll)
             else:

@@ -23,10 +23,12 @@ from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from seqbeam.pipelines.runners import host
 from seqbeam.transforms.errors import RunError
+from seqbeam.transforms.runs.job import Job
 
-# The op and the Parquet writer release the GIL, so a few threads scale, and they import
-# TensorFlow once. The rest of the work holds it, which is what limits more threads.
+# Threads share their imports, and scale until the GIL is always held. The compiled decoder leaves
+# little work that holds it; the op, protobuf and a user's function leave more.
 _MAX_THREADS = 4
+_MAX_THREADS_WHEN_COMPILED = 8
 
 # Beam warns that its embedded workers do not run side by side. They do, in threads.
 logging.getLogger(fn_runner.__name__).addFilter(lambda record: "in_memory" not in str(record.msg))
@@ -34,43 +36,50 @@ logging.getLogger(fn_runner.__name__).addFilter(lambda record: "in_memory" not i
 
 def prepare(options: PipelineOptions) -> None:
     direct = options.view_as(DirectOptions)
-    given = {flag.partition("=")[0] for flag in options._flags}
-    if "--direct_num_workers" not in given or direct.direct_num_workers < 1:
+    if not _is_given(options, "--direct_num_workers") or direct.direct_num_workers < 1:
         has_affinity = hasattr(os, "sched_getaffinity")
         direct.direct_num_workers = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
-    if "--direct_running_mode" not in given and direct.direct_num_workers > _MAX_THREADS:
-        direct.direct_running_mode = "multi_processing"
+
+
+def _is_given(options: PipelineOptions, name: str) -> bool:
+    return any(flag.partition("=")[0] == name for flag in options._flags)
 
 
 def worker_cores(options: PipelineOptions) -> int:
     return int(options.view_as(DirectOptions).direct_num_workers)
 
 
-def uses_processes(options: PipelineOptions) -> bool:
-    return bool(options.view_as(DirectOptions).direct_running_mode == "multi_processing")
+def uses_processes(options: PipelineOptions, job: Job) -> bool:
+    if _is_given(options, "--direct_running_mode"):
+        return bool(options.view_as(DirectOptions).direct_running_mode == "multi_processing")
+    is_compiled = job.decoder == "compiled" and job.settings.map is None
+    return worker_cores(options) > (_MAX_THREADS_WHEN_COMPILED if is_compiled else _MAX_THREADS)
 
 
 def run(
     graph: beam.PTransform,
     options: PipelineOptions,
-    needs_op: bool,
+    job: Job,
     fail: Callable[[BaseException], None],
 ) -> None:
-    if needs_op and not uses_processes(options):
+    in_processes = uses_processes(options, job)
+    if job.decoder == "tensorflow" and not in_processes:
         with host.lean_imports():
             import tensorflow  # noqa: F401
-    pipeline = beam.Pipeline(*_runner(options))
+    pipeline = beam.Pipeline(*_runner(options, in_processes))
     pipeline.apply(graph, pipeline)
-    with _supervised(fail) if uses_processes(options) else contextlib.nullcontext():
+    with _supervised(fail) if in_processes else contextlib.nullcontext():
         pipeline.run()
 
 
-def _runner(options: PipelineOptions) -> tuple[fn_runner.FnApiRunner, PipelineOptions]:
+def _runner(
+    options: PipelineOptions, in_processes: bool
+) -> tuple[fn_runner.FnApiRunner, PipelineOptions]:
     """The runner, and the options to build its pipeline with."""
     # Threads need no gRPC, and processes come from the environment below.
     embedded = PipelineOptions.from_dictionary(options.get_all_options(drop_default=True))
     embedded.view_as(DirectOptions).direct_running_mode = "in_memory"
-    if not uses_processes(options):
+    if not in_processes:
         return fn_runner.FnApiRunner(), embedded
     worker = f"exec {shlex.quote(sys.executable)} -m seqbeam.pipelines.runners.worker"
     provision = beam_provision_api_pb2.ProvisionInfo(
