@@ -149,7 +149,7 @@ def main() -> None:
         and flags.peer_runs
         and not importlib.util.find_spec("tensorflow_transform")
     ):
-        parser.error("tf.Transform is not on the path. See docs/recipes.md, or pass --peer_runs 0")
+        parser.error("tf.Transform is absent. See docs/performance.md, or pass --peer_runs 0")
     with tempfile.TemporaryDirectory() as temporary:
         for part in flags.parts:
             parts[part](flags, flags.folder or Path(temporary))

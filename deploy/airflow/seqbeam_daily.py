@@ -177,7 +177,7 @@ with DAG(
     default_args={
         "retries": 4,
         "retry_delay": timedelta(minutes=10),
-        "retry_exponential_backoff": 2.0,
+        "retry_exponential_backoff": True,  # Doubling. Airflow 3.1 takes no factor.
     },
     tags=["seqbeam"],
 ) as dag:
