@@ -18,6 +18,8 @@ taskmanager.numberOfTaskSlots: 1
 # Flink retries a batch job only if its cluster says so.
 restart-strategy.type: exponential-delay
 restart-strategy.exponential-delay.attempts-before-reset-backoff: 3
+# A task that is restarted alone may wait for input from a host that has gone silent.
+jobmanager.execution.failover-strategy: full
 
 # A dead task manager is noticed when two heartbeats in a row cannot be delivered.
 heartbeat.interval: 1s

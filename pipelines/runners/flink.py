@@ -138,11 +138,17 @@ def _prepare_for_lost_task_managers(options: PipelineOptions) -> None:
     # Pipelined stages need all their slots at once, so they would wait for the lost ones.
     java.execution_mode_for_batch = java.execution_mode_for_batch or "BATCH_FORCED"
     # Only the cluster can ask for retries: a batch job ignores --number_of_execution_retries.
-    settings = _request(options, "jobmanager/config")
-    if not any(setting["key"].startswith("restart-strategy") for setting in settings):
+    settings = {entry["key"]: entry["value"] for entry in _request(options, "jobmanager/config")}
+    if not any(key.startswith("restart-strategy") for key in settings):
         _log.warning(
             "%s will fail the job if it loses a task manager. "
             "Set restart-strategy.type in its configuration, and it will retry.",
+            _url(options),
+        )
+    if settings.get("jobmanager.execution.failover-strategy", "").lower() != "full":
+        _log.warning(
+            "%s may stall the job if a task manager goes silent. "
+            "Set jobmanager.execution.failover-strategy to full in its configuration.",
             _url(options),
         )
 

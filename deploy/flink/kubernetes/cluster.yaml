@@ -17,6 +17,8 @@ spec:
     restart-strategy.type: exponential-delay
     restart-strategy.exponential-delay.initial-backoff: 5 s
     restart-strategy.exponential-delay.attempts-before-reset-backoff: "4"
+    # A task that is restarted alone may wait for input from a host that has gone silent.
+    jobmanager.execution.failover-strategy: full
     # Every job loads its own copy of Beam's classes.
     jobmanager.memory.jvm-metaspace.size: 512m
     taskmanager.memory.jvm-metaspace.size: 512m

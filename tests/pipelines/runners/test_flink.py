@@ -36,7 +36,10 @@ def rest():
         server.pages = {
             "/v1/config": {"flink-version": "1.20.5", "features": {"web-submit": True}},
             "/v1/overview": {"taskmanagers": 3, "slots-total": 12},
-            "/v1/jobmanager/config": [{"key": "restart-strategy.type", "value": "fixed-delay"}],
+            "/v1/jobmanager/config": [
+                {"key": "restart-strategy.type", "value": "fixed-delay"},
+                {"key": "jobmanager.execution.failover-strategy", "value": "full"},
+            ],
             "/v1/jobs/overview": {"jobs": []},
         }
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -85,7 +88,7 @@ def test_a_cluster_that_would_not_retry_gets_a_warning(rest, prepared, caplog):
     assert not caplog.text
     rest.pages["/v1/jobmanager/config"] = [{"key": "rest.port", "value": "8081"}]
     prepared()
-    assert "restart-strategy.type" in caplog.text
+    assert "restart-strategy.type" in caplog.text and "failover-strategy" in caplog.text
 
 
 def starting(*slots):

@@ -93,6 +93,17 @@ def test_every_step_may_run_twice(tmp_path, parse, monkeypatch, infers):
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
 
 
+def test_a_cluster_may_start_the_job_over_after_any_stage(tmp_path, parse, monkeypatch):
+    def restarted(job, all_stages):
+        for count in range(1, len(all_stages) + 1):
+            stages.in_order(job, all_stages[:count])
+
+    parse(tmp_path / "clean", "--statistics")
+    stages.use(monkeypatch, restarted)
+    parse(tmp_path / "out", "--statistics")
+    assert contents(tmp_path / "out") == contents(tmp_path / "clean")
+
+
 def test_duplicate_bundles_may_run_at_the_same_time(tmp_path, parse, monkeypatch):
     def duplicated(job, all_stages):
         with ThreadPoolExecutor(4) as pool:
