@@ -12,14 +12,14 @@ from seqbeam.schemas.arrow import arrow_schema
 from seqbeam.schemas.errors import suggestion
 from seqbeam.schemas.model import Schema
 from seqbeam.schemas.yaml_format import from_yaml
-from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.inference.census import Census
 from seqbeam.transforms.inference.proposal import propose
 from seqbeam.transforms.inference.survey import InferenceOptions, survey_unit
 from seqbeam.transforms.parsing.decoders.choice import DecoderChoice
 from seqbeam.transforms.parsing.parser import Parser
 from seqbeam.transforms.parsing.reading import Piece, parse_batches
-from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.parsing.rejects import Rejected, refuse
 from seqbeam.transforms.records.batches import UnitReader, whole
 from seqbeam.transforms.records.shards import Shard, match_shards
 from seqbeam.transforms.records.units import Range, Unit
@@ -74,7 +74,7 @@ def read_batches(
     fields = _fields(schema, columns)
     pieces = _pieces(shards, Parser(schema, decoder))
     return pa.RecordBatchReader.from_batches(
-        fields, _rows(pieces, fields.names, limit, on_reject or _refuse)
+        fields, _rows(pieces, fields.names, limit, on_reject or refuse)
     )
 
 
@@ -128,10 +128,3 @@ def _rows(
         left = None if left is None else left - len(rows)
         if len(rows):
             yield rows
-
-
-def _refuse(reject: Rejected) -> None:
-    raise DataError(
-        f"{reject.file} at byte {reject.offset}: {reject.reason}: {reject.message}. To skip such "
-        "records and be told of each, pass on_reject."
-    )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from seqbeam.transforms.columns.verdicts import Reject
+from seqbeam.transforms.errors import DataError
 from seqbeam.transforms.records.framing import OVERHEAD
 from seqbeam.transforms.records.reader import Fault
 
@@ -26,3 +27,11 @@ def from_reject(file: str, offset: int, record: bytes, reject: Reject) -> Reject
 
 def from_fault(file: str, fault: Fault) -> Rejected:
     return Rejected(file, fault.offset, fault.length, fault.reason, None, fault.message, fault.data)
+
+
+def refuse(reject: Rejected) -> None:
+    """What a reader in Python does with a reject when it has no `on_reject`."""
+    raise DataError(
+        f"{reject.file} at byte {reject.offset}: {reject.reason}: {reject.message}. To skip such "
+        "records and be told of each, pass on_reject."
+    )

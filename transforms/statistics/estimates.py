@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqbeam.transforms.statistics.sketches import DistinctBytes, DistinctNumbers
-from seqbeam.transforms.statistics.summaries import Ladder, Summary, commonest, evenly_ranked
+from seqbeam.transforms.statistics.summaries import Ladder, Sketch, commonest, evenly_ranked
 from seqbeam.transforms.statistics.tally import Tally
 
 #: The least probability with which each stated error holds.
@@ -73,9 +73,9 @@ class Estimates:
         return values.take(np.minimum(positions.astype(np.int64), len(values) - 1))
 
     def _rank(self, tally: Tally) -> None:
-        self.frequent.add(Summary(tally))
+        self.frequent.add(Sketch(tally))
         if self.quantiles is not None:
-            self.quantiles.add(Summary(tally))
+            self.quantiles.add(Sketch(tally))
 
     def rank_error(self) -> float:
         """The sketch's error and the sample's, by Hoeffding's bound, as a share of all values."""
@@ -102,6 +102,6 @@ class Estimates:
         self._count += state["count"]
         self._stride += state["stride"]
         self.distinct.absorb(state["distinct"])
-        self.frequent.add(Summary.from_state(state["frequent"]))
+        self.frequent.add(Sketch.from_state(state["frequent"]))
         if self.quantiles is not None:
-            self.quantiles.add(Summary.from_state(state["quantiles"]))
+            self.quantiles.add(Sketch.from_state(state["quantiles"]))

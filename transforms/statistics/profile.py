@@ -19,7 +19,7 @@ from seqbeam.transforms.statistics.spreads import (
     merged_spread,
     spread_from_state,
 )
-from seqbeam.transforms.statistics.summaries import Summary
+from seqbeam.transforms.statistics.summaries import Sketch
 from seqbeam.transforms.statistics.tally import Tally
 
 FORMAT_VERSION = 1
@@ -118,7 +118,7 @@ def _column(statistics: ColumnStatistics, records: int) -> ColumnProfile:
 def _spread(distribution: Distribution) -> Spread:
     kept = distribution.kept
     tally, error = (
-        Summary(kept) if isinstance(kept, Tally) else (kept.quantiles or kept.frequent).total()
+        Sketch(kept) if isinstance(kept, Tally) else (kept.quantiles or kept.frequent).total()
     )
     if not distribution.is_numeric:
         tally = tally.ascending()  # So that equal rows give an equal file.

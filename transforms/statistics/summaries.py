@@ -15,7 +15,7 @@ from seqbeam.transforms.statistics.tally import Tally
 _FAN_IN = 4
 
 
-class Summary(NamedTuple):
+class Sketch(NamedTuple):
     tally: Tally
     error: float = 0.0  # The most by which a rank, or a value's count, can be out.
 
@@ -23,11 +23,11 @@ class Summary(NamedTuple):
         return self.tally.state() | {"error": self.error}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Summary":
+    def from_state(cls, state: dict[str, Any]) -> "Sketch":
         return cls(Tally.from_state(state), float(state["error"]))
 
 
-def evenly_ranked(summaries: Sequence[Summary], size: int) -> Summary:
+def evenly_ranked(summaries: Sequence[Sketch], size: int) -> Sketch:
     """The middle number of each of `size` equal shares stands for its share."""
     numbers = np.concatenate([summary.tally.values.to_numpy() for summary in summaries])
     counts = np.concatenate([summary.tally.counts for summary in summaries])
@@ -38,28 +38,28 @@ def evenly_ranked(summaries: Sequence[Summary], size: int) -> Summary:
         share = float(ranks[-1]) / size
         numbers = numbers[order[np.searchsorted(ranks, (np.arange(size) + 0.5) * share)]]
         counts, error = np.full(size, share), error + share / 2
-    return Summary(Tally(pa.array(numbers), counts), error)
+    return Sketch(Tally(pa.array(numbers), counts), error)
 
 
-def commonest(summaries: Sequence[Summary], size: int) -> Summary:
+def commonest(summaries: Sequence[Sketch], size: int) -> Sketch:
     """At most `size` values. Their counts are never too high."""
     tally = Tally.plus(*(summary.tally for summary in summaries))
     error = sum(summary.error for summary in summaries)
     if len(tally.counts) > size:
         most_dropped = float(np.sort(tally.counts)[-size - 1])
         tally, error = tally.where(tally.counts > most_dropped), error + most_dropped
-    return Summary(tally, error)
+    return Sketch(tally, error)
 
 
 class Ladder:
     """Merges summaries a few at a time, so that of n, each is cut down only about log n times."""
 
-    def __init__(self, cut: Callable[[Sequence[Summary], int], Summary], size: int) -> None:
+    def __init__(self, cut: Callable[[Sequence[Sketch], int], Sketch], size: int) -> None:
         self._cut = cut
         self._size = size
-        self._rungs: list[list[Summary]] = []
+        self._rungs: list[list[Sketch]] = []
 
-    def add(self, summary: Summary) -> None:
+    def add(self, summary: Sketch) -> None:
         summary = self._cut([summary], self._size)
         for rung in self._rungs:
             if len(rung) + 1 < _FAN_IN:
@@ -69,7 +69,7 @@ class Ladder:
             rung.clear()
         self._rungs.append([summary])
 
-    def total(self) -> Summary:
+    def total(self) -> Sketch:
         """Of all that was added, which must be something."""
         total = self._cut([summary for rung in self._rungs for summary in rung], self._size)
         self._rungs = [*([] for _ in self._rungs[1:]), [total]]

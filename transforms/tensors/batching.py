@@ -14,7 +14,7 @@ from seqbeam.transforms.columns.flat import Flat, ragged_rank
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.tensors import buffers
 from seqbeam.transforms.tensors.buffers import Buffer, Lane
-from seqbeam.transforms.tensors.epochs import Window
+from seqbeam.transforms.tensors.epochs import ShuffleWindow
 from seqbeam.transforms.tensors.layouts import check_count
 from seqbeam.transforms.tensors.view import Arrays, View, find_column
 
@@ -60,7 +60,7 @@ class Batcher:
     def chunk_batches(self, row_bytes: int) -> int:
         return max(1, CHUNK_BYTES // (row_bytes * self.batch_size))
 
-    def fill(self, lanes: Sequence[Lane], window: Window) -> Iterator[Filled]:
+    def fill(self, lanes: Sequence[Lane], window: ShuffleWindow) -> Iterator[Filled]:
         """The window's rows, as one buffer unless they are too large for one."""
         ceiling: float = buffers.BUFFER_BYTES
         if not self.keeps_order:

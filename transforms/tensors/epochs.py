@@ -17,7 +17,7 @@ from seqbeam.transforms.columns.cells import owners, splits_of
 LANES = 4
 
 
-class Stretch(NamedTuple):
+class EpochRows(NamedTuple):
     """A reader's rows in one epoch."""
 
     epoch: int
@@ -25,7 +25,7 @@ class Stretch(NamedTuple):
     first_batch: int  # Those before it are skipped.
 
 
-class Window(NamedTuple):
+class ShuffleWindow(NamedTuple):
     lane_rows: list[int]  # How many of its rows each lane gives.
     seed: tuple[int, ...]
     first_batch: int
@@ -47,7 +47,7 @@ class Epochs:
         """Of this rank, in each epoch."""
         return self._batches_in(len(self._rank_rows()))
 
-    def stretches(self, start: int, epochs: int | None, readers: int) -> Iterator[Stretch]:
+    def stretches(self, start: int, epochs: int | None, readers: int) -> Iterator[EpochRows]:
         """What gives batch `start`, counted over all epochs, and every `readers`th after it."""
         rows, batches = self._rank_rows(), self.batches
         each, extra = divmod(batches, readers)
@@ -56,10 +56,10 @@ class Epochs:
             first_batch, reader = divmod(batch, readers)
             before, count = reader * each + min(reader, extra), each + (reader < extra)
             own_rows = rows[before * self.batch_size : (before + count) * self.batch_size]
-            yield Stretch(epoch, own_rows, first_batch)
+            yield EpochRows(epoch, own_rows, first_batch)
             start += (count - first_batch) * readers
 
-    def windows(self, stretch: Stretch) -> tuple[list[range], list[Window]]:
+    def windows(self, stretch: EpochRows) -> tuple[list[range], list[ShuffleWindow]]:
         """The rows left to read in each lane, and the windows that take them."""
         total, size = len(stretch.rows), self.window_batches * self.batch_size
         lanes = 1 if self.seed is None or total <= size else LANES
@@ -71,7 +71,7 @@ class Epochs:
         bounds = splits_of(shares(total))
         starts = bounds[:-1] + shares(first_window * size)
         windows = [
-            Window(
+            ShuffleWindow(
                 (shares(row + size) - shares(row)).tolist(),
                 (self.seed or 0, stretch.epoch, 1 + stretch.rows[row]),
                 first_batch if row == first_window * size else 0,

@@ -10,10 +10,10 @@ import numpy as np
 
 from seqbeam.schemas.model import Schema
 from seqbeam.transforms.columns.flat import columns_with_provenance
-from seqbeam.transforms.errors import DataError, UsageError
+from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.parsing.decoders.choice import DecoderChoice, choose_decoder
 from seqbeam.transforms.parsing.parser import Parser
-from seqbeam.transforms.parsing.rejects import Rejected
+from seqbeam.transforms.parsing.rejects import Rejected, refuse
 from seqbeam.transforms.records.shards import match_shards
 from seqbeam.transforms.storage.schema_files import load_schema
 from seqbeam.transforms.storage.schemes import storage_for
@@ -26,7 +26,7 @@ from seqbeam.transforms.tensors.batching import (
     check_options,
 )
 from seqbeam.transforms.tensors.buffers import Lane
-from seqbeam.transforms.tensors.epochs import Window
+from seqbeam.transforms.tensors.epochs import ShuffleWindow
 from seqbeam.transforms.tensors.layouts import Layouts, as_tuple, check_count
 from seqbeam.transforms.tensors.shares import ShardSource
 from seqbeam.transforms.tensors.view import Arrays, View
@@ -72,7 +72,7 @@ class TFRecordLoader:
         self._batcher = Batcher(view, batch_size, shuffle, bucket, buffer_rows, drop_remainder)
         patterns = [os.fspath(path) for path in as_tuple(inputs)]
         matches = match_shards(patterns, storage_for, allow_missing_shards=allow_missing_shards)
-        self._source = ShardSource(matches.shards, rank, world_size, on_reject or _refuse)
+        self._source = ShardSource(matches.shards, rank, world_size, on_reject or refuse)
         self._seed, self._first_epoch, self._epochs = seed, 0, epochs
 
     def epoch(self, number: int) -> Self:
@@ -139,7 +139,9 @@ class TFRecordLoader:
             if batcher.keeps_order:  # Then any size of window gives the same batches.
                 row_bytes = 1 + size // count
             rows = batcher.window_batches(row_bytes) * batcher.batch_size
-            yield from batcher.fill([lane], Window([rows], (self._seed, epoch, number, share), 0))
+            yield from batcher.fill(
+                [lane], ShuffleWindow([rows], (self._seed, epoch, number, share), 0)
+            )
 
 
 def tfrecord_dataset(
@@ -184,11 +186,4 @@ def tfrecord_dataset(
     )
     return loader.as_tensorflow(
         prefetch=prefetch, reshuffle_each_iteration=reshuffle_each_iteration
-    )
-
-
-def _refuse(reject: Rejected) -> None:
-    raise DataError(
-        f"{reject.file} at byte {reject.offset}: {reject.reason}: {reject.message}. To skip such "
-        "records and be told of each, pass on_reject."
     )
