@@ -25,6 +25,9 @@ from seqbeam.transforms.runs.stages import RESULT, Stage, stages_of
 
 RESUME = "Finished work is kept: run the same command again to resume."
 
+_STORAGE_ERROR = re.compile(
+    r"^[\w.]*\b(?:OS|Permission|FileNotFound|LostWork|\w+(?=Error: \[Errno))Error: (.*)", re.M
+)
 _RECEIPT_POLL_SECONDS = 10
 _log = logging.getLogger("seqbeam")
 
@@ -141,7 +144,7 @@ def _explained(error: Exception, output: str) -> Exception:
         found = re.findall(rf"^[\w.]*\b{kind.__name__}: (.*)", text, re.MULTILINE)
         if found or isinstance(error, kind):
             return kind(found[-1] if found else text)
-    found = re.findall(r"^[\w.]*\b(?:OS|Permission|FileNotFound|LostWork)Error: (.*)", text, re.M)
+    found = _STORAGE_ERROR.findall(text)
     if found or isinstance(error, OSError | RunError):
         return RunError(f"{found[-1] if found else text}\n{RESUME}")
     return RuntimeError(f"the run failed. {RESUME}")

@@ -156,3 +156,12 @@ def test_a_file_in_the_place_of_a_folder_is_named(parse, out, name):
     out.mkdir()
     (out / name).touch()
     assert f"{out / name} is a file" in parse(expect=2).stderr
+
+
+def test_a_folder_in_the_place_of_a_part_is_named_with_no_traceback(parse, out):
+    parse()
+    part = min((out / "data").iterdir())
+    part.unlink()
+    part.mkdir()
+    told = parse("--overwrite", expect=1).stderr
+    assert "Is a directory" in told and str(part) in told and "Traceback" not in told
