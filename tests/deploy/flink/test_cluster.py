@@ -116,14 +116,16 @@ def test_bad_data_exits_3_a_fault_exits_1_and_a_job_publishes_with_no_launcher(c
     assert [reject["reason"] for reject in rejects(output)] == ["range"]
     assert not (output / "_manifest.json").exists()
 
-    (output / "data").write_text("A file, where the workers need a folder.")
+    # A folder with the name of a part, which only the workers will meet.
+    obstacle = output / "data" / next((output / "_rejected").iterdir()).name
+    obstacle.mkdir(parents=True)
     refused = cluster.last_job()
     message = run("parse", *job, "--max_rejected=1", expect=1).stderr
     assert cluster.last_job()["jid"] != refused["jid"]
-    assert str(output / "data") in message
+    assert str(obstacle) in message
     assert "org.apache" not in message
 
-    (output / "data").unlink()
+    obstacle.rmdir()
     summary = run("parse", *job, "--max_rejected=1", "--no_wait_until_finish", "--json").stdout
     assert json.loads(summary)["status"] == "submitted"
     wait_for(lambda: cluster.last_job()["state"] == "FINISHED")
