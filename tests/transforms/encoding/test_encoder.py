@@ -82,7 +82,7 @@ def columns(draw, is_sequence):
     plain = [] if type_name in ("float16", "float64", "uint64") else [None]
     decode = (
         None
-        if type_name in dtypes.BYTES_TYPES
+        if type_name in (*dtypes.BYTES_TYPES, "timestamp")
         else draw(st.sampled_from([*plain, "raw", "tensor"]))
     )
     required = draw(st.booleans())
