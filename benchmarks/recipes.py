@@ -113,7 +113,6 @@ def _distinct(folder: Path, type_name: str, count: int) -> workloads.Dataset:
 
 def limits(flags: argparse.Namespace, folder: Path) -> None:
     count, rows = flags.million_values * 10**6, []
-    wide = [{"vocabulary": {"column": f"c{index}"}} for index in range(100)]
     cases = {
         f"{count:,} distinct values of {type_name}": (
             _distinct(folder, type_name, count),
@@ -122,7 +121,13 @@ def limits(flags: argparse.Namespace, folder: Path) -> None:
         )
         for type_name in ("int64", "string")
     }
-    cases["100 vocabularies"] = workloads.make("wide", folder, 128 << 20), wide, 100 * 1000
+    wide, names = workloads.make("wide", folder, 128 << 20), [f"c{index}" for index in range(100)]
+    columns = seqbeam.read_table(wide.shards, wide.schema, columns=names).columns
+    cases["100 vocabularies"] = (
+        wide,
+        [{"vocabulary": {"column": name}} for name in names],
+        sum(len(column.unique()) for column in columns),
+    )
     for name, (data, operations, expected) in cases.items():
         seconds, peak_bytes = _fit(
             data, _recipe(folder / "limit.yaml", operations), folder / "limit"
