@@ -10,6 +10,7 @@ from seqbeam.transforms.operations.count_files import SLOTS
 
 FAN_IN = 64
 TASK_BYTES = 24 << 20
+SUMS = "sums"  # A folder apart, so that a round need not list the files of every unit.
 
 
 class Stretch(NamedTuple):
@@ -49,4 +50,4 @@ def merge_tasks(stretches: Sequence[Stretch], must_end: bool) -> Iterator[MergeT
         for index, names in enumerate(inputs):
             low, high = (-(-bound * SLOTS // count) for bound in (index, index + 1))
             name = hashlib.sha256(repr((names, low, high)).encode()).hexdigest()[:24]
-            yield MergeTask(tuple(names), Stretch(name, 0, layer, low, high), is_last)
+            yield MergeTask(tuple(names), Stretch(f"{SUMS}/{name}", 0, layer, low, high), is_last)

@@ -19,7 +19,13 @@ from seqbeam.transforms.operations.fits import (
     Spread,
     ValueCounts,
 )
-from seqbeam.transforms.operations.merge_plan import MergeTask, Stretch, merge_tasks, rounds_for
+from seqbeam.transforms.operations.merge_plan import (
+    SUMS,
+    MergeTask,
+    Stretch,
+    merge_tasks,
+    rounds_for,
+)
 from seqbeam.transforms.passes.fit import COUNTS, HELD_BYTES, FitPass
 from seqbeam.transforms.passes.shaping import shaping_of
 from seqbeam.transforms.runs import merging
@@ -71,8 +77,8 @@ def _store_figures(job: Job, number: int, figures: FittedFigures) -> None:
 
 
 def _merges(number: int, rounds: int, job: Job) -> list[MergeTask]:
-    listing = job.sizes_under(job.work_name(COUNTS))
-    sizes = {name.rpartition("/")[2]: size for name, size in listing.items()}
+    listing = job.sizes_under(job.work_name(COUNTS, SUMS))
+    sizes = {f"{SUMS}/{name.rpartition('/')[2]}": size for name, size in listing.items()}
     if number:
         is_merged, stretches = _results(job, number - 1)
         stretches = [stretch._replace(size=sizes.get(stretch.name, 0)) for stretch in stretches]
