@@ -74,11 +74,17 @@ def records(seed, count=24):
 def recipe(seed, names=None):
     """Of the operations of these names, or of a few at random."""
     draw, kinds, operations = random.Random(seed), dict(KINDS), []
+    vocabularies = set()
     for name in names or draw.choices(list(OPERATIONS), k=draw.randint(1, 7)):
         try:
             settings = OPERATIONS[name](Choices(draw, kinds, f"new{len(operations)}"))
         except IndexError:  # No column suits it any more.
             continue
+        if name == "vocabulary":  # Two of one name are refused.
+            own = settings.get("columns") or [settings.get("as", settings["column"])]
+            if vocabularies.intersection(own):
+                continue
+            vocabularies.update(own)
         operations.append({name: settings})
         reference.function_of(name, settings, kinds, [], ())
     split = {"split": {"by": "user", "shares": {"train": 3, "Eval": 1, "test": 1}}}

@@ -4,7 +4,6 @@ import pytest
 
 from seqbeam.schemas.yaml_format import from_yaml, to_yaml
 from seqbeam.transforms.encoding.validation import Validator
-from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.operations.table import OPERATIONS
 from tests import random_recipes, recipe_reference
 from tests.fitted import fitted
@@ -12,12 +11,7 @@ from tests.random_recipes import KINDS, MAY_BE_ABSENT, SCHEMA, assert_same_rows
 
 
 def check(recipe, records):
-    try:
-        loaded = fitted(recipe, SCHEMA, records)
-    except UsageError as error:
-        if "an earlier vocabulary is named" in str(error):
-            return
-        raise
+    loaded = fitted(recipe, SCHEMA, records)
     rejects = []
     rows = loaded.apply(records, on_reject=rejects.append)
     expected, rejected = recipe_reference.run(recipe, records, KINDS, MAY_BE_ABSENT)

@@ -159,6 +159,14 @@ aligned: [[x, y]]
     check(schema, [{"drop": ["c"]}], records, rejected=12)
 
 
+@pytest.mark.parametrize(
+    "operation", [{"log1p": {"column": "x"}}, {"filter_steps": {"column": "x", "min": 1}}]
+)
+def test_nan_fails_no_negated_comparison(operation):
+    records = [record({}, {"x": [float("nan"), 0.5, 2.0]})]
+    check("sequence: {x: {type: float32}}", [operation], records)
+
+
 def test_packed_numbers_are_decoded():
     schema = """
 context:

@@ -81,7 +81,9 @@ def min_max(operation: arithmetic.MinMax, values: tf.Tensor, dtype: str, _: Scop
 @_of_each_value
 def log1p(operation: arithmetic.Log1p, values: tf.Tensor, dtype: str, scope: Scope) -> tf.Tensor:
     numbers = as_float64(values, dtype)
-    scope.require(~(numbers <= -1), "range", f"{operation.reads[0]!r} has a value of -1 or less")
+    # Not `~(numbers <= -1)`: the graph's optimizer turns that into `>`, which NaN fails.
+    is_fit = (numbers > -1) | tf.math.is_nan(numbers)
+    scope.require(is_fit, "range", f"{operation.reads[0]!r} has a value of -1 or less")
     return rounded(tf.math.log1p(numbers), "float32")
 
 
