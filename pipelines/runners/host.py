@@ -37,6 +37,11 @@ def quieten_libraries() -> None:
     logging.root.addFilter(lambda record: "apache_beam" not in record.pathname)
 
 
+def library_at(path: str) -> str | None:
+    """The one of the quietened libraries that a source file belongs to."""
+    return next((name for name in _LIBRARIES if f"-packages/{name}/" in path), None)
+
+
 @contextlib.contextmanager
 def lean_imports() -> Iterator[None]:
     """In seqbeam's own process, makes optional imports of TensorFlow and Beam fail meanwhile."""

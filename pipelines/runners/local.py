@@ -17,8 +17,10 @@ import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.portability.api import beam_provision_api_pb2
+from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.runners.worker.log_handler import LOGENTRY_TO_LOG_LEVEL_MAP
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from seqbeam.pipelines.runners import host
@@ -116,8 +118,21 @@ def _supervised(fail: Callable[[BaseException], None]) -> Iterator[None]:
         elif not isinstance(event.exc_value, grpc.RpcError):  # Its connections break with it.
             report(event)
 
-    with loopback_ports(), _replaced(threading, "excepthook", notice_death):
+    with (
+        loopback_ports(),
+        _replaced(threading, "excepthook", notice_death),
+        _replaced(local_job_service.BeamFnLoggingServicer, "Logging", _relay_logs),
+    ):
         yield
+
+
+def _relay_logs(_: Any, bundles: Iterator[Any], context: Any = None) -> Iterator[Any]:
+    """Beam logs what a worker says under its own name, which would silence a user's function."""
+    for bundle in bundles:
+        for entry in bundle.log_entries:
+            logger = logging.getLogger(host.library_at(entry.log_location) or "worker")
+            logger.log(LOGENTRY_TO_LOG_LEVEL_MAP[entry.severity], "%s", entry.message)
+    return iter(())
 
 
 @contextlib.contextmanager

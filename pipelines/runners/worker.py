@@ -21,6 +21,8 @@ if __name__ == "__main__":
     threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
     host.own_process(is_local=True)
     with host.lean_imports():
-        from apache_beam.runners.worker import sdk_worker_main
+        from apache_beam.runners.worker import sdk_worker, sdk_worker_main
+    # Beam prints each error that it also sends to the launcher, which tells it in few words.
+    vars(sdk_worker)["print"] = lambda *_, **__: None
     sdk_worker_main.main([])
     os._exit(0)
