@@ -8,7 +8,6 @@ import time
 import zlib
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import boto3
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 
@@ -122,6 +121,8 @@ def test_a_file_that_is_listed_but_denied_does_not_pass_for_absent(store, storag
 
 @only("s3")
 def test_credentials_that_were_missed_once_are_found_at_the_first_denial(store, root, monkeypatch):
+    import boto3  # Not at the top: the file is collected also where the extra is absent.
+
     looks = []
 
     def find_at_the_second_look(session, find=boto3.Session.get_credentials):
