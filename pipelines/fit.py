@@ -34,7 +34,6 @@ from seqbeam.transforms.operations.fitted_folder import FITTED, StoredRecipe, fo
 from seqbeam.transforms.operations.recipe import GivenRecipe, Recipe, stored_recipe
 from seqbeam.transforms.passes import fit_publishing
 from seqbeam.transforms.passes.fit_stages import TOTALS, store_totals
-from seqbeam.transforms.passes.preflight import check_first_records
 from seqbeam.transforms.passes.shaping import Shaping
 from seqbeam.transforms.passes.sources import RecordSource, Source
 from seqbeam.transforms.records.shards import Matches, check_readable, locate
@@ -114,12 +113,11 @@ def fit(
         if found := fit_publishing.admit(job, given.force):
             return told("unchanged", found, None)
         check_readable(matches.shards, job.storage_of)
+    passes = Passes(matches, launcher, given.unit_bytes)
     if declared and job.decoder and not given.max_rejected.allows_all:
-        check_first_records(job, declared, matches.shards)
+        passes.check_first_records(job, declared)
     try:
-        result, totals = _fitted(
-            job, Passes(matches, launcher, given.unit_bytes), preprocessing, declared
-        )
+        result, totals = _fitted(job, passes, preprocessing, declared)
         if totals and (refusals := refusals_of(job.checks, totals, _no_side_file)):
             refused = told("refused", result, totals, refusals)
             raise DataError(

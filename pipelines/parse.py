@@ -28,7 +28,6 @@ from seqbeam.schemas.yaml_format import from_yaml, to_yaml
 from seqbeam.transforms.errors import UsageError
 from seqbeam.transforms.inference.survey import InferenceOptions
 from seqbeam.transforms.passes.parse import ParsePass
-from seqbeam.transforms.passes.preflight import check_first_records
 from seqbeam.transforms.passes.sources import RecordSource
 from seqbeam.transforms.records.shards import Matches, locate
 from seqbeam.transforms.runs.checks import Budgets
@@ -88,7 +87,7 @@ def parse(
         else:
             text = to_yaml(declared)
             if not given.max_rejected.allows_all:
-                check_first_records(job, declared, passes.matches.shards)
+                passes.check_first_records(job, declared)
         if not is_plain:
             return preprocessing.prepared(job, passes, text)
         check_rows(job, declared or from_yaml(text))

@@ -12,9 +12,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from seqbeam.pipelines.cli import terminal
+from seqbeam.pipelines.runners import host
 from seqbeam.pipelines.runners.launch import Launcher
+from seqbeam.schemas.model import Schema
 from seqbeam.transforms.errors import DataError, RunError, UsageError
 from seqbeam.transforms.parsing.decoders.choice import choose_decoder, faster_decoder_hint
+from seqbeam.transforms.passes import preflight
 from seqbeam.transforms.records.shards import Matches
 from seqbeam.transforms.records.units import MAX_UNITS, default_unit_bytes
 from seqbeam.transforms.runs.job import FAILURE, Job
@@ -71,6 +74,10 @@ class Passes:
             unit_bytes = self.unit_bytes or default_unit_bytes(total, self.launcher.worker_cores)
             plan = make_plan(job, self.matches, unit_bytes)
         return store_plan(job, plan, prepare())
+
+    def check_first_records(self, job: Job, schema: Schema) -> None:
+        with host.lean_imports():  # On the op, this is the first use of TensorFlow.
+            preflight.check_first_records(job, schema, self.matches.shards)
 
     def translate(self, job: Job) -> None:
         """For a dry run, which opens no input and so builds the largest graph."""

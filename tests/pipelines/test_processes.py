@@ -99,6 +99,20 @@ def test_help_and_a_wrong_schema_load_no_large_library(arguments):
     assert not {"tensorflow", "apache_beam"} & set(imports.split())
 
 
+@pytest.mark.parametrize("command", ["parse", "fit"])
+def test_a_large_run_on_the_op_loads_no_keras(command, input_flags, out, tmp_path):
+    code = (
+        "import atexit, sys; from seqbeam.transforms.passes import preflight; "
+        "preflight.LARGE_RUN_BYTES = 0; "
+        "atexit.register(lambda: print({'keras', 'tensorflow'} & set(sys.modules))); "
+        f"from seqbeam.pipelines.{command} import main, run_process; run_process(main)"
+    )
+    (tmp_path / "recipe.yaml").write_text("operations: [{vocabulary: {column: id}}]")
+    flags = ["--output", out, "--recipe", tmp_path / "recipe.yaml", "--decoder=tensorflow"]
+    printed = subprocess.check_output([sys.executable, "-c", code, *input_flags, *flags], text=True)
+    assert printed.endswith("{'tensorflow'}\n")
+
+
 def test_a_closed_pipe_does_not_change_the_exit_status(input_flags, out):
     reader, writer = os.pipe()
     os.close(reader)
